@@ -1,0 +1,1 @@
+"""The built-in attacks, one to a file. Files that start with an underscore hold shared parts."""

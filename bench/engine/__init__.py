@@ -1,0 +1,1 @@
+"""The batched attack engine and its referee."""

@@ -1,0 +1,19 @@
+"""Errors that the user can fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BenchError(Exception):
+    """A problem with the user's input or machine. The command line prints it without a traceback."""
+
+
+def unknown_name(kind: str, name: str, choices: Iterable[str]) -> BenchError:
+    """The one-line error for a name that does not exist, with the nearest one that does."""
+    known = sorted(choices)
+    if not known:
+        return BenchError(f"unknown {kind} {name!r}: there are none")
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.4)
+    hint = f"did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""
+    return BenchError(f"unknown {kind} {name!r}: {hint}(known: {', '.join(known)})")

@@ -1,0 +1,1 @@
+"""The neural networks: victims, the sentence encoder and the language models."""

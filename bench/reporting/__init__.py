@@ -1,0 +1,1 @@
+"""Tables, statistics and figures, built from the records alone."""

@@ -1,0 +1,1 @@
+"""Word-level resources that attacks share."""

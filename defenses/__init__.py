@@ -1,0 +1,1 @@
+"""The built-in defenses, one to a file. Files that start with an underscore hold shared parts."""
