@@ -1,0 +1,78 @@
+"""Loading a dataset as training, dev and test examples."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.data.catalog import DatasetSpec
+from bench.data.labels import find_classes, parse_labels
+from bench.data.rows import to_examples
+from bench.data.sources import read_tables
+from bench.data.splits import hold_out, stratified_order
+from bench.data.table import count, listing
+from bench.errors import BenchError
+from bench.example import Example
+
+MAX_DEV_PERCENT = 10
+TEST_PERCENT = 20  # of a source that has no test split
+
+
+@dataclass
+class Dataset:
+    """Every prefix of each split is stratified by label, so `[:n]` is a sample."""
+
+    labels: tuple[str, ...]  # class names, by id
+    named_labels: bool  # the names are words, not bare numbers
+    train: list[Example]
+    dev: list[Example]
+    test: list[Example]
+    notes: list[str]  # what was dropped or assumed; free of texts and paths, so they can be published
+
+
+def load_dataset(
+    spec: DatasetSpec, *, data_dir: Path | None, for_training: bool, dev_examples: int = 500, seed: int = 0
+) -> Dataset:
+    """Without `for_training`, only the test split is read, and a single file is all test."""
+    if dev_examples < 0:
+        raise BenchError(f"the number of dev examples cannot be negative, but is {dev_examples}")
+    columns = [parse_labels(table) for table in read_tables(spec, data_dir, for_training=for_training)]
+    classes = find_classes(columns, spec.labels, for_training=for_training)
+    notes = list(classes.notes)
+    splits = []
+    for column in columns:
+        examples, dropped = to_examples(column, classes)
+        splits.append(examples)
+        notes += column.table.notes + dropped
+
+    def set_aside(examples: list[Example], size: int, split: str) -> tuple[list[Example], list[Example]]:
+        held, rest, removed = hold_out(examples, size, seed, overlapping=spec.overlapping)
+        if removed:
+            relation = "overlapping" if spec.overlapping else "repeating"
+            notes.append(f"{count(removed, 'training row')} dropped for {relation} a {split} row")
+        return held, rest
+
+    train: list[Example] = []
+    dev: list[Example] = []
+    test = splits[-1]
+    if for_training:
+        train = splits[0]
+        if len(splits) == 1:
+            test, train = set_aside(train, max(1, len(train) * TEST_PERCENT // 100), "test")
+        dev, train = set_aside(train, min(dev_examples, len(train) * MAX_DEV_PERCENT // 100), "dev")
+        notes += _check_trained_classes(spec, classes.names, train, test)
+    train, dev, test = (stratified_order(split, seed) for split in (train, dev, test))
+    return Dataset(classes.names, classes.named, train, dev, test, notes)
+
+
+def _check_trained_classes(
+    spec: DatasetSpec, names: tuple[str, ...], train: list[Example], test: list[Example]
+) -> list[str]:
+    trained = {example.label for example in train}
+    if len(trained) < 2:
+        found = listing([names[label] for label in trained])
+        raise BenchError(
+            f"dataset {spec.name!r}: training needs rows of two classes or more (found: {found})"
+        )
+    untrained = sorted({example.label for example in test} - trained)
+    if untrained:
+        return [f"classes in test with no training rows: {listing([names[label] for label in untrained])}"]
+    return []

@@ -1,0 +1,48 @@
+"""From a table's rows to examples."""
+
+from bench.data.labels import Classes, LabelColumn
+from bench.data.table import MAX_TEXT_CHARACTERS, Table, count, excerpt, is_blank
+from bench.errors import BenchError
+from bench.example import Example
+
+
+def to_examples(column: LabelColumn, classes: Classes) -> tuple[list[Example], list[str]]:
+    """The usable rows, and notes that count the others."""
+    table = column.table
+    examples = []
+    unlabelled = textless = 0
+    for index, (row, label) in enumerate(zip(table.rows, column.labels, strict=True)):
+        class_id = None if label is None else classes.ids.get(label)
+        if class_id is None:
+            unlabelled += 1
+        elif any(map(is_blank, row[:-1])):
+            textless += 1
+        else:
+            examples.append(Example(index, tuple([_text(cell, table, index) for cell in row[:-1]]), class_id))
+    notes = []
+    if unlabelled:
+        notes.append(f"{table.origin}: {count(unlabelled, 'unlabelled row')} dropped")
+    if textless:
+        notes.append(f"{table.origin}: {count(textless, 'row')} with an empty text dropped")
+    if not examples:
+        raise BenchError(f"{table.origin} has no row with both a text and a label")
+    return examples, notes
+
+
+def _text(cell: object, table: Table, index: int) -> str:
+    if not isinstance(cell, str):
+        if isinstance(cell, int | float):
+            return str(cell)
+        raise BenchError(f"{table.place(index)}: {excerpt(cell)} is not a text: check the text column")
+    if len(cell) > MAX_TEXT_CHARACTERS:
+        raise BenchError(
+            f"{table.place(index)}: the text has {len(cell):,} characters, and the limit is "
+            f"{MAX_TEXT_CHARACTERS:,}: shorten it or remove the row"
+        )
+    try:
+        cell.encode()
+    except UnicodeEncodeError as error:  # JSON can hold half an emoji, on which tokenisers crash
+        raise BenchError(
+            f"{table.place(index)}: the text has half a character, {cell[error.start]!r}: remove it"
+        ) from error
+    return cell
