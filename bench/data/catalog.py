@@ -1,6 +1,7 @@
 """Which datasets exist, and how a user names one. Light enough to import for `bench --help`."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,8 +61,8 @@ class DatasetSpec:
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared: case and surrounding space do not count."""
-    return name.strip().casefold()
+    """The form in which names are compared: case, surrounding space and Unicode form do not count."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def file_format(path: Path) -> str:

@@ -75,6 +75,11 @@ def _read_tab_separated(origin: str, lines: list[str], header: _Header, columns:
         return readings.popitem()[1]
     with_quoting, literal = readings[True], readings[False]
     if len(literal.rows) > len(with_quoting.rows):  # every line is a whole row: stray quotes joined some
+        if not _labels(literal) <= _labels(with_quoting):
+            raise BenchError(
+                f"{origin}, line {min(set(literal.lines) - set(with_quoting.lines))}: this is either a row "
+                "or part of a quoted text. Remove the quote above it if it is stray, or save the file as CSV"
+            )
         return literal
     if literal.rows != with_quoting.rows:
         with_quoting.notes.append(f"{origin}: double quotes around whole cells were read as quoting")
@@ -137,7 +142,7 @@ def _records(
 
 def _warn_of_joined_rows(table: Table, delimiter: str) -> list[str]:
     """Two stray quotes make valid CSV in which one text swallows the rows between them."""
-    labels = {fold(row[-1]) for row in table.rows} - {""}
+    labels = _labels(table)
     for index, row in enumerate(table.rows):
         for text in row[:-1]:
             if "\n" in text and any(
@@ -146,3 +151,7 @@ def _warn_of_joined_rows(table: Table, delimiter: str) -> list[str]:
             ):
                 return [f"{table.place(index)}: a quoted text seems to hold other rows; check its quotes"]
     return []
+
+
+def _labels(table: Table) -> set[str]:
+    return {fold(row[-1]) for row in table.rows} - {""}

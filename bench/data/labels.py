@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from bench.data.catalog import fold
-from bench.data.table import Table, excerpt, is_blank, listing
+from bench.data.table import Table, excerpt, is_blank, lacks_text, listing
 from bench.errors import BenchError
 
 MAX_CLASSES = 1_000
@@ -33,16 +33,18 @@ class Classes:
 
 class LabelColumn(NamedTuple):
     table: Table
-    labels: list[Label | None]  # one for each row; None if blank
+    labels: list[Label | None]  # one for each row; None if the label or a text is blank
 
 
 def parse_labels(table: Table) -> LabelColumn:
     parsed: dict[str, Label | None] = {}
     labels = []
     for index, row in enumerate(table.rows):
-        key = repr(row[-1])  # lists cannot be hashed, and True equals 1
+        # A row with no text, such as a spreadsheet's total, must not add a class.
+        value = None if lacks_text(row) else row[-1]
+        key = repr(value)  # lists cannot be hashed, and True equals 1
         if key not in parsed:
-            parsed[key] = _parse(row[-1], table.place(index))
+            parsed[key] = None if is_blank(value) else _parse(value, table.place(index))
         labels.append(parsed[key])
     return LabelColumn(table, labels)
 
@@ -51,14 +53,12 @@ def has_labels(table: Table) -> bool:
     return any(label not in (None, UNLABELLED) for label in parse_labels(table).labels)
 
 
-def _parse(value: object, place: str) -> Label | None:
-    if is_blank(value):
-        return None
+def _parse(value: object, place: str) -> Label:
     word = fold(str(value)).replace("\N{MINUS SIGN}", "-")
     if isinstance(value, list | dict) or (word.startswith("[") and word.endswith("]")):
         raise BenchError(f"{place}: the label {excerpt(value)} is a list, but each row must have one class")
     if not _NUMBER.fullmatch(word):
-        return word
+        return word.rstrip(".") or word
     number = Decimal(word.replace(",", "."))
     if number != int(number):
         raise BenchError(f"{place}: the label {excerpt(value)} is not a class: use whole numbers or words")
@@ -106,7 +106,8 @@ def _match_names(
     declared: tuple[str, ...],
 ) -> Classes:
     by_name = {_parse(name, "labels"): index for index, name in enumerate(names)}
-    classes = Classes(names, {label: by_name[label] for label in [*numbers, *words] if label in by_name})
+    found: list[Label] = [*numbers, *words]
+    classes = Classes(names, {label: by_name[label] for label in found if label in by_name})
     source_names = [_parse(name, "labels") for name in declared]
     if source_names and set(source_names) == set(by_name):  # the source's own classes, perhaps reordered
         classes.ids |= {number: by_name[name] for number, name in enumerate(source_names)}
@@ -116,7 +117,7 @@ def _match_names(
             classes.notes.append(f"the labels {listing(numbers)} were read as {listing(names)}")
         else:
             classes.ids |= {number: number for number in range(len(names))}
-    for label in (*numbers, *words):
+    for label in found:
         if label not in classes.ids:
             raise BenchError(
                 f"{_first_place(columns, label)}: the label {excerpt(label)} is none of the "
@@ -133,6 +134,8 @@ def _number_classes(numbers: list[int], counts: Counter[Label], for_training: bo
     are_ids = numbers[0] == 0 or (numbers[0] > 0 and not for_training and not counted_from_one)
     if are_ids and numbers[-1] < MAX_CLASSES:
         classes = Classes(tuple(map(str, range(numbers[-1] + 1))), {number: number for number in numbers})
+        if absent := [number for number in range(numbers[-1]) if number not in classes.ids]:
+            classes.notes.append(f"labels were read as class ids, and no row has {listing(absent)}")
     else:
         classes = Classes(tuple(map(str, numbers)), {number: index for index, number in enumerate(numbers)})
         classes.notes.append(f"the labels {listing(numbers)} were numbered from 0 in that order")

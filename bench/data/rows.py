@@ -1,7 +1,7 @@
 """From a table's rows to examples."""
 
 from bench.data.labels import Classes, LabelColumn
-from bench.data.table import MAX_TEXT_CHARACTERS, Table, count, excerpt, is_blank
+from bench.data.table import MAX_TEXT_CHARACTERS, Table, count, excerpt, lacks_text
 from bench.errors import BenchError
 from bench.example import Example
 
@@ -12,13 +12,13 @@ def to_examples(column: LabelColumn, classes: Classes) -> tuple[list[Example], l
     examples = []
     unlabelled = textless = 0
     for index, (row, label) in enumerate(zip(table.rows, column.labels, strict=True)):
-        class_id = None if label is None else classes.ids.get(label)
-        if class_id is None:
-            unlabelled += 1
-        elif any(map(is_blank, row[:-1])):
+        if label is not None and label in classes.ids:
+            fields = tuple(_text(cell, table, index) for cell in row[:-1])
+            examples.append(Example(index, fields, classes.ids[label]))
+        elif lacks_text(row):
             textless += 1
         else:
-            examples.append(Example(index, tuple([_text(cell, table, index) for cell in row[:-1]]), class_id))
+            unlabelled += 1
     notes = []
     if unlabelled:
         notes.append(f"{table.origin}: {count(unlabelled, 'unlabelled row')} dropped")

@@ -68,7 +68,7 @@ def _read_split(splits: Splits, name: str) -> Table:
 def _default_test(splits: Splits, train_name: str, spec: DatasetSpec) -> Table | None:
     """The first usual test split that has labels; None if the training split is all there is to use."""
     others = [fold(name) for name in splits if fold(name) != fold(train_name)]
-    unlabelled = []
+    unlabelled: list[str] = []
     for name in (name for name in _TEST_SPLITS if name in others):
         try:
             table = _read_split(splits, name)

@@ -58,6 +58,10 @@ def is_blank(value: object) -> bool:
     return value is None or value != value
 
 
+def lacks_text(row: Sequence[Any]) -> bool:
+    return any(map(is_blank, row[:-1]))
+
+
 def excerpt(value: object, limit: int = 40) -> str:
     shown = repr(value)
     return shown if len(shown) <= limit else f"{shown[:limit]}..."

@@ -1,0 +1,100 @@
+import datasets
+import pytest
+
+from bench.data.catalog import DATASETS
+from bench.data.load import load_dataset
+from bench.errors import BenchError
+
+
+def split_file(name, labels=(0, 1)):
+    return "text,label\n" + "".join(f"{name} {row},{label}\n" for row, label in enumerate(labels))
+
+
+def origins(examples):
+    return {example.fields[0].split()[0] for example in examples}
+
+
+def hub_split(name, labels, column="text"):
+    features = {column: datasets.Value("string"), "label": datasets.ClassLabel(names=["bad", "good"])}
+    content = {column: [f"{name} {row}" for row in range(len(labels))], "label": labels}
+    return datasets.Dataset.from_dict(content, features=datasets.Features(features))
+
+
+@pytest.mark.parametrize(
+    ("test_file", "used"),
+    [(split_file("test"), "test"), (split_file("test", [-1, ""]), "valid"), ("text\ntest 0\n", "valid")],
+)
+def test_a_folder_reports_on_test_if_it_is_labelled(load, write, tmp_path, test_file, used):
+    write(split_file("train"), "Train.csv")
+    write(split_file("valid"), "validation.csv")
+    write(test_file, "test.csv")
+    dataset = load(tmp_path, for_training=True)
+    assert (origins(dataset.train), origins(dataset.test)) == ({"train"}, {used})
+
+
+def test_splits_share_one_numbering(load, write, tmp_path):
+    write(split_file("train", ["a", "b"]), "train.csv")
+    write(split_file("test", ["B", "c"]), "test.csv")
+    dataset = load(tmp_path, for_training=True)
+    assert [example.label for example in sorted(dataset.test)] == [1, 2]
+    assert dataset.notes == ["classes in test with no training rows: 'c'"]
+
+
+def test_attacking_does_not_read_train(load, write, tmp_path):
+    write(b"\xff", "train.csv")
+    write(split_file("test"), "test.csv")
+    assert origins(load(tmp_path).test) == {"test"}
+
+
+def test_unusual_splits_must_be_named(load, write, tmp_path):
+    write(split_file("old"), "old.csv")
+    write(split_file("new"), "new.csv")
+    with pytest.raises(BenchError, match="set test to one of new, old"):
+        load(tmp_path)
+    with pytest.raises(BenchError, match="did you mean 'new'"):
+        load(tmp_path, test="nwe")
+    dataset = load(tmp_path, train="old", test="new", for_training=True)
+    assert (origins(dataset.train), origins(dataset.test)) == ({"old"}, {"new"})
+
+
+def test_two_files_for_one_split_are_refused(load, write, tmp_path):
+    write(split_file("test"), "test.csv")
+    write(split_file("test"), "test.tsv")
+    with pytest.raises(BenchError, match="the same split"):
+        load(tmp_path)
+
+
+def test_parquet_shards_with_class_names(load, tmp_path):
+    for shard in range(2):
+        hub_split(f"shard{shard}", [shard]).to_parquet(tmp_path / f"test-0000{shard}-of-00002.parquet")
+    dataset = load(tmp_path)
+    assert dataset.labels == ("bad", "good")
+    assert sorted(dataset.test) == [(0, ("shard0 0",), 0), (1, ("shard1 0",), 1)]
+
+
+def test_a_built_in_from_the_hub(monkeypatch):
+    def fake_hub(*arguments):  # takes no keywords, so nothing can ask it to trust code
+        assert arguments == ("nyu-mll/glue", "sst2")
+        return {name: hub_split(name, [0, 1], "sentence") for name in ("train", "validation", "test")}
+
+    monkeypatch.setattr(datasets, "load_dataset", fake_hub)
+    dataset = load_dataset(DATASETS["sst2"], data_dir=None, for_training=True)
+    assert (origins(dataset.test), dataset.labels) == ({"validation"}, ("negative", "positive"))
+
+
+@pytest.mark.parametrize(("given", "label"), [((), 1), (("good", "bad"), 0)])
+def test_the_hubs_class_names(load, monkeypatch, given, label):
+    splits = {"test": hub_split("test", [-1]), "validation": hub_split("validation", [-1, 1])}
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_: splits)
+    dataset = load("owner/set", labels=given)
+    assert dataset.test == [(1, ("validation 1",), label)]
+    assert dataset.labels[label] == "good"
+
+
+def test_an_unreachable_hub(monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no route\nto the Hub")
+
+    monkeypatch.setattr(datasets, "load_dataset", offline)
+    with pytest.raises(BenchError, match="no route to the Hub.*--data-dir"):
+        load_dataset(DATASETS["imdb"], data_dir=None, for_training=False)
