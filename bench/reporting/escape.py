@@ -1,0 +1,56 @@
+"""Keeps users' names and texts as text in each output format. Jinja does it for HTML."""
+
+import re
+from typing import Any
+
+# Control codes, invisible or direction-changing marks, and lone surrogates, which UTF-8 cannot hold.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
+)
+# An underscore inside a word has no meaning in Markdown, so ag_news stays as it is.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN_BLOCK = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[-+=]))")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_HTML = re.compile(r"[&>]|<(?!\d)")  # no tag starts with a digit, so <0.001 stays as it is
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*`"}  # \\ takes [ and * as its own
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "–": "--",
+    }
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that would act on a terminal or hide from a reader."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def for_markdown(text: str) -> str:
+    escaped = _MARKDOWN.sub(r"\\\g<0>", printable(text).strip())
+    return _HTML.sub(lambda match: _ENTITIES[match[0]], escaped)
+
+
+def for_markdown_line(text: str) -> str:
+    """For the start of a line, where a dash or a number would open a list."""
+    return _MARKDOWN_BLOCK.sub(r"\1\\", for_markdown(text))
+
+
+def for_latex(text: str) -> str:
+    return re.sub("-(?=-)", "-\x00", printable(text)).translate(_LATEX).replace("\x00", "{}")
+
+
+def for_spreadsheet(value: Any) -> Any:
+    """A leading apostrophe stops a spreadsheet from reading a text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    return "'" + text if text.startswith(_FORMULA_STARTS) else text

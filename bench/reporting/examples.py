@@ -1,0 +1,92 @@
+"""A few successful attacks, read back from their shards, with the edits marked."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import NamedTuple
+
+from ..example import as_fields
+from .model import Facts, Results, Row
+from .outcomes import SUCCESS
+from .shards import read_records
+
+CONTEXT_TOKENS = 20
+_TOKEN = re.compile(r"(?:\w+|\S)\s*|\s+")
+
+
+class Span(NamedTuple):
+    text: str
+    edited: bool
+
+
+class Shown(NamedTuple):
+    summary: str
+    fields: list[tuple[list[Span], list[Span]]]  # each field, before and after
+
+
+class Source(NamedTuple):
+    """A cell that has successes whose texts can be read."""
+
+    row: Row
+    attack: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.attack} against {self.row.defense} on {self.row.dataset}, seed {self.row.seed}"
+
+    @property
+    def successes(self) -> int:
+        return int((self.row.cells[self.attack].outcomes["outcome"] == SUCCESS).sum())
+
+
+def example_sources(results: Results) -> list[Source]:
+    """One for each dataset, defense and attack, from the first seed that has any."""
+    sources: dict[tuple[str, str, str], Source] = {}
+    for row in results.rows:
+        for attack, cell in row.cells.items():
+            if cell.shards_with_successes:
+                sources.setdefault((row.dataset, row.defense, attack), Source(row, attack))
+    return list(sources.values())
+
+
+def first_successes(results: Results, source: Source, count: int) -> list[Shown]:
+    class_names = dict(enumerate(results.datasets[source.row.dataset].get("labels") or []))
+    return [_shown(record, class_names) for record in islice(_successes(source), count)]
+
+
+def mark_edits(original: str, adversarial: str) -> tuple[list[Span], list[Span]]:
+    """Both texts as spans. Long unchanged stretches are shortened."""
+    before, after = _TOKEN.findall(original), _TOKEN.findall(adversarial)
+    old: list[Span] = []
+    new: list[Span] = []
+    for change, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
+        for spans, tokens in (old, before[old_start:old_end]), (new, after[new_start:new_end]):
+            spans += _unchanged(tokens) if change == "equal" else _edited(tokens)
+    return old, new
+
+
+def _unchanged(tokens: list[str]) -> list[Span]:
+    if len(tokens) > 3 * CONTEXT_TOKENS:
+        tokens = [*tokens[:CONTEXT_TOKENS], "[...] ", *tokens[-CONTEXT_TOKENS:]]
+    return [Span("".join(tokens), False)]
+
+
+def _edited(tokens: list[str]) -> list[Span]:
+    text = "".join(tokens)
+    words = text.rstrip() or text
+    return [span for span in (Span(words, True), Span(text[len(words) :], False)) if span.text]
+
+
+def _successes(source: Source) -> Iterator[Facts]:
+    for path in source.row.cells[source.attack].shards_with_successes:
+        yield from (record for record in read_records(path) if record["outcome"] == "success")
+
+
+def _shown(record: Facts, class_names: dict[int, str]) -> Shown:
+    summary = (
+        f"Example {record['example_id']}, labelled {class_names.get(record['label'], record['label'])}: "
+        f"{record['words_changed']} of {record['words']} words changed, {record['queries']:,} queries"
+    )
+    texts = zip(as_fields(record["original"]), as_fields(record["adversarial"]), strict=True)
+    return Shown(summary, [mark_edits(before, after) for before, after in texts])

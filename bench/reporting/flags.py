@@ -1,0 +1,122 @@
+"""Plain-language reasons to doubt a number, or for a row's missing rank."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from . import outcomes
+from .model import TRANSFER, Results
+from .ranking import Board
+from .scores import COMPLETE, INCOMPLETE, NOT_APPLICABLE, NOT_RUN, DefenseScore
+
+MAX_SATURATED_SHARE = 0.1
+MAX_TIED_SHARE = 0.25
+MAX_VANISHING_SHARE = 0.25
+MIN_SYNONYM_COVERAGE = 0.2
+MIN_POINTS_OVER_ONE_LABEL = 5.0
+
+
+class Flag(NamedTuple):
+    label: str
+    explanation: str
+
+
+def dataset_flags(board: Board) -> list[Flag]:
+    coverage = board.facts.get("synonym_coverage")
+    if coverage is None or coverage >= MIN_SYNONYM_COVERAGE:
+        return []
+    explanation = (
+        f"Only {coverage:.0%} of the words have a synonym, so synonym attacks have little to try and every "
+        "row looks more robust than it is. The texts may be in another language than the synonyms."
+    )
+    return [Flag("few synonyms", explanation)]
+
+
+def row_flags(results: Results, board: Board, score: DefenseScore) -> list[Flag]:
+    return [*_coverage(score), *_accuracy(results, board, score), *_masking(results, score)]
+
+
+def _coverage(score: DefenseScore) -> Iterator[Flag]:
+    attacks_by_failure: dict[str, list[str]] = {}
+    for attack in score.attacks_that_are(INCOMPLETE):
+        attacks_by_failure.setdefault("; ".join(score.attacks[attack].failures), []).append(attack)
+    if attacks_by_failure:
+        causes = "; ".join(f"{', '.join(names)} ({why})" for why, names in attacks_by_failure.items())
+        yield Flag("incomplete", f"Not finished: {causes}. Running the grid again retries what is missing.")
+
+    missed = [f"{attack} cannot run on this model" for attack in score.attacks_that_are(NOT_APPLICABLE)]
+    missed += [f"{attack} was not run" for attack in score.attacks_that_are(NOT_RUN)]
+    if missed:
+        effect = " Its worst case is over the remaining attacks." if score.worst_case else ""
+        yield Flag("fewer attacks", f"{'; '.join(missed)}.{effect}")
+    for attack in score.attacks_that_are(COMPLETE):
+        if count := int(score.attacks[attack].has(outcomes.NOT_APPLICABLE).sum()):
+            yield Flag(
+                "partly applicable", f"{attack} could not run on {count:,} examples, which count as lost."
+            )
+    if count := score.count(outcomes.ERROR):
+        yield Flag("errors", f"An error ended {count:,} of its attacks. Those examples count as lost.")
+
+
+def _accuracy(results: Results, board: Board, score: DefenseScore) -> Iterator[Flag]:
+    if score.name in board.inaccurate:
+        reference = f"that of {board.baseline}" if board.baseline else "the best"
+        yield Flag(
+            "low clean accuracy",
+            f"Clean accuracy is more than {results.clean_margin:g} points under {reference}, so the row is "
+            "neither ranked nor bolded.",
+        )
+    if score.clean and score.labels is not None:
+        one_label = 100 * np.unique(score.labels, return_counts=True)[1].max() / len(score.labels)
+        if score.clean.value < one_label + MIN_POINTS_OVER_ONE_LABEL:
+            yield Flag(
+                "near one label",
+                f"Clean accuracy is {score.clean.value:.1f}%, and always giving one label scores "
+                f"{one_label:.1f}% under any attack. The model may have learnt little.",
+            )
+    direct = {name: item.accuracy.value for name, item in score.attacks.items() if item.accuracy}
+    transfer = direct.pop(TRANSFER, None)
+    if transfer is not None and direct and transfer < min(direct.values()):
+        yield Flag(
+            "transfer is stronger",
+            f"Texts made for another model leave {transfer:.1f}%, and the best direct attack "
+            f"{min(direct.values()):.1f}%. The direct attacks are probably being misled.",
+        )
+    used = {row.trained_against for row in score.rows} - {None}
+    if seen := [attack for attack in score.attacks if results.attacks[attack]["plugin"] in used]:
+        yield Flag(
+            "trained on attack",
+            f"It was trained against {', '.join(seen)}, so that score says little about unseen attacks.",
+        )
+
+
+def _masking(results: Results, score: DefenseScore) -> Iterator[Flag]:
+    def highest(finding: str) -> float:
+        return max((row.audit or {}).get(finding) or 0 for row in score.rows)
+
+    # A search on the logit margin is not affected by saturation.
+    if results.protocol["score"] == "probability" and highest("saturated_share") > MAX_SATURATED_SHARE:
+        yield Flag(
+            "saturated scores",
+            f"On {highest('saturated_share'):.0%} of the clean texts 1 - p is next to 0, so the search "
+            "cannot tell better edits from worse, and accuracy under attack is probably too high. The "
+            "standard protocol is immune.",
+        )
+    if highest("tied_share") > MAX_TIED_SHARE:
+        yield Flag(
+            "tied scores",
+            f"{highest('tied_share'):.0%} of one-word deletions leave the score exactly as it was. A greedy "
+            "search stalls on such scores, so accuracy under attack may be too high.",
+        )
+    if highest("vanishing_share") > MAX_VANISHING_SHARE:
+        yield Flag(
+            "vanishing gradients",
+            f"The loss has next to no gradient on {highest('vanishing_share'):.0%} of the clean texts, "
+            "so an attack that follows it may fail on a model that is not robust.",
+        )
+    if highest("random"):
+        yield Flag(
+            "random outputs",
+            "Outputs vary between calls. Noise misleads a search, so accuracy under attack may be too high.",
+        )

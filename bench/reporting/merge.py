@@ -1,0 +1,108 @@
+"""Joins results that measure the same thing, and names the difference between those that do not."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import BenchError
+from .model import ROW_FACTS, Cell, Facts, Results, Row
+from .outcomes import UNKNOWN
+
+DATASET_FACTS = {
+    "examples": "number of examples",
+    "digest": "sample digest",
+    "labels": "labels",
+    "train_rows": "number of training rows",
+    "train_digest": "training data",
+    "max_length": "maximum length",
+    "editable": "editable field",
+}
+
+
+def merge_into(results: Results, other: Results, source: str) -> None:
+    for what, ours, theirs in _shared_facts(results, other):
+        if ours != theirs:
+            raise BenchError(f"cannot merge {source}: it differs in {what} ({theirs}, against {ours})")
+
+    results.runs += [run for run in other.runs if run not in results.runs]
+    results.baseline = results.baseline or other.baseline
+    results.published_tables = list(dict.fromkeys(results.published_tables + other.published_tables))
+    for table in ("resources", "datasets", "attacks"):
+        known = getattr(results, table)
+        for name, facts in getattr(other, table).items():
+            known[name] = facts | {key: item for key, item in known.get(name, {}).items() if item is not None}
+
+    rows = {row.key: row for row in results.rows}
+    for row in other.rows:
+        if row.key in rows:
+            _merge_row(rows[row.key], row)
+        else:
+            results.rows.append(row)
+
+
+def check_samples(results: Results) -> None:
+    """Worst cases and paired tests line cells up by position, so complete ones must hold the same ids."""
+    first_ids: dict[str, np.ndarray] = {}
+    for row in results.rows:
+        for attack, cell in row.cells.items():
+            ids = cell.outcomes["example_id"]
+            if cell.failure is None and not np.array_equal(first_ids.setdefault(row.dataset, ids), ids):
+                raise BenchError(
+                    f"the records of {attack} on {row.defense} are for other examples of {row.dataset} "
+                    "than those of the other cells"
+                )
+
+
+def _shared_facts(ours: Results, theirs: Results) -> list[tuple[str, Any, Any]]:
+    """Each fact that both sides state, with its two values."""
+    exact = [("the split", ours.split, theirs.split)] + [
+        (f"the protocol's {key}", ours.protocol.get(key), theirs.protocol.get(key))
+        for key in {"name": None} | ours.protocol | theirs.protocol
+    ]
+    optional = []
+    for kind, mine, other in (
+        ("resource", ours.resources, theirs.resources),
+        ("attack", ours.attacks, theirs.attacks),
+    ):
+        optional += [
+            (f"the digest of the {kind} {name!r}", mine[name]["digest"], other[name]["digest"])
+            for name in mine
+            if name in other
+        ]
+    for name in (name for name in ours.datasets if name in theirs.datasets):
+        first, second = ours.datasets[name], theirs.datasets[name]
+        optional += [
+            (f"the {what} of {name}", first.get(key), second.get(key)) for key, what in DATASET_FACTS.items()
+        ]
+        optional.append((f"the base model of {name}", _model_digest(first), _model_digest(second)))
+
+    by_seed = {row.key: row for row in ours.rows}
+    by_name = {(row.dataset, row.defense): row for row in ours.rows}
+    for row in theirs.rows:
+        where = f"{row.defense!r} on {row.dataset}"
+        if twin := by_seed.get(row.key):
+            optional.append((f"the weights of {where}, seed {row.seed}", twin.weights, row.weights))
+        # Rows of one name are pooled as seeds of one method.
+        if namesake := by_name.get((row.dataset, row.defense)):
+            optional += [
+                (f"the {key} of {where}", getattr(namesake, key), getattr(row, key))
+                for key in ("plugin", "settings", "training")
+            ]
+    return exact + [fact for fact in optional if None not in fact]
+
+
+def _model_digest(dataset: Facts) -> str | None:
+    return (dataset.get("model") or {}).get("digest")
+
+
+def _merge_row(row: Row, other: Row) -> None:
+    for name in ROW_FACTS:
+        if getattr(row, name) is None:
+            setattr(row, name, getattr(other, name))
+    for attack, cell in other.cells.items():
+        row.cells[attack] = max(row.cells.get(attack, cell), cell, key=_fullness)
+
+
+def _fullness(cell: Cell) -> tuple[int, int, int]:
+    checked = int((cell.outcomes["contradicts"] != UNKNOWN).sum())
+    return len(cell.outcomes), checked, len(cell.shards_with_successes)

@@ -1,0 +1,131 @@
+"""The metrics of one defense on one dataset, over its seeds. See docs/metrics.md."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from . import outcomes as code
+from .model import Row
+from .statistics import Estimate, estimate
+
+COMPLETE, INCOMPLETE, NOT_RUN, NOT_APPLICABLE = "complete", "incomplete", "not run", "not applicable"
+
+
+class Details(NamedTuple):
+    """Shares are in percent, and None stands for a mean over nothing."""
+
+    queries: float | None = None
+    success_rate: float | None = None
+    words_changed: float | None = None
+    similarity: float | None = None
+    out_of_queries: float | None = None
+    overruled: float | None = None
+    contradicting: float | None = None
+
+
+@dataclass
+class AttackScore:
+    status: str
+    outcomes: np.ndarray  # seeds by examples when complete, and otherwise whatever was stored
+    failures: list[str]
+
+    def has(self, outcome: int) -> np.ndarray:
+        return self.outcomes["outcome"] == outcome
+
+    @cached_property
+    def accuracy(self) -> Estimate | None:
+        return estimate(self.has(code.FAILED)) if self.status == COMPLETE else None
+
+    @cached_property
+    def meaning_checked(self) -> bool:
+        return bool((self.outcomes["contradicts"][self.has(code.SUCCESS)] != code.UNKNOWN).all())
+
+    @cached_property
+    def details(self) -> Details:
+        if self.status != COMPLETE:
+            return Details()
+        successes = self.outcomes[self.has(code.SUCCESS)]
+        attacked = self.outcomes[self.has(code.SUCCESS) | self.has(code.FAILED)]
+        similarities = successes["similarity"][successes["similarity"] != code.NO_SIMILARITY]
+        return Details(
+            queries=_mean(attacked["queries"]),
+            success_rate=_mean(attacked["outcome"] == code.SUCCESS, 100),
+            words_changed=_mean(successes["words_changed"] / np.maximum(successes["words"], 1), 100),
+            similarity=_mean(similarities / code.SIMILARITY_SCALE),
+            out_of_queries=_mean(attacked["out_of_queries"], 100),
+            overruled=_mean(attacked["overruled"], 100),
+            contradicting=_mean(successes["contradicts"] == code.YES, 100) if self.meaning_checked else None,
+        )
+
+
+class DefenseScore:
+    def __init__(self, rows: list[Row], attacks: list[str], with_worst_case: bool) -> None:
+        self.rows = sorted(rows, key=lambda row: row.seed)
+        self.name = rows[0].defense
+        self.attacks = {attack: _attack_score(self.rows, attack) for attack in attacks}
+        self.labels, self.correct = _clean_hits(self.rows)
+        self.clean = _estimate(self.correct)
+        self.train_seconds = _mean(np.array([r.train_seconds for r in rows if r.train_seconds is not None]))
+
+        self.survived = self.worst_case_by_meaning = None
+        finished = [score for score in self.attacks.values() if score.status == COMPLETE]
+        if with_worst_case and finished and not self.attacks_that_are(INCOMPLETE):
+            self.survived = np.logical_and.reduce([score.has(code.FAILED) for score in finished])
+            if all(score.meaning_checked for score in finished):
+                excused = [s.has(code.FAILED) | (s.outcomes["contradicts"] == code.YES) for s in finished]
+                self.worst_case_by_meaning = estimate(np.logical_and.reduce(excused))
+        self.worst_case = _estimate(self.survived)
+
+    def attacks_that_are(self, status: str) -> list[str]:
+        return [attack for attack, score in self.attacks.items() if score.status == status]
+
+    def count(self, outcome: int) -> int:
+        return sum(int(score.has(outcome).sum()) for score in self.attacks.values())
+
+    def survived_under(self, attack: str | None) -> np.ndarray | None:
+        """The examples that one attack left correct, or for None that all of them did."""
+        if attack is None:
+            return self.survived
+        return self.attacks[attack].has(code.FAILED) if self.attacks[attack].status == COMPLETE else None
+
+    def accuracy_under(self, attack: str | None) -> Estimate | None:
+        return self.worst_case if attack is None else self.attacks[attack].accuracy
+
+
+def _attack_score(rows: list[Row], attack: str) -> AttackScore:
+    cells = {row.seed: row.cells[attack] for row in rows if attack in row.cells}
+    if not cells:
+        return AttackScore(NOT_RUN, code.from_records([]), [])
+    stored = [cell.outcomes for cell in cells.values()]
+    failures = [f"seed {seed} has {cell.failure}" for seed, cell in cells.items() if cell.failure]
+    failures += [f"seed {row.seed} was not run" for row in rows if row.seed not in cells]
+    if failures:
+        return AttackScore(INCOMPLETE, np.concatenate(stored), failures)
+    score = AttackScore(COMPLETE, np.stack(stored), [])
+    if score.has(code.NOT_APPLICABLE).any() and not (score.has(code.SUCCESS) | score.has(code.FAILED)).any():
+        score.status = NOT_APPLICABLE
+    return score
+
+
+def _clean_hits(rows: list[Row]) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The labels, and which clean texts were right. Each seed needs one complete cell."""
+    hits = []
+    for row in rows:
+        complete = [cell.outcomes for cell in row.cells.values() if cell.failure is None]
+        if not complete:
+            return None, None
+        correct = complete[0]["correct"]
+        for other in complete[1:]:
+            correct = np.where(correct == code.UNKNOWN, other["correct"], correct)
+        hits.append(correct == code.YES)
+    return complete[0]["label"], np.stack(hits)
+
+
+def _estimate(hits: np.ndarray | None) -> Estimate | None:
+    return None if hits is None else estimate(hits)
+
+
+def _mean(values: np.ndarray, scale: float = 1) -> float | None:
+    return scale * float(values.sum()) / values.size if values.size else None

@@ -1,0 +1,60 @@
+"""Writes every file of a report."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from .. import store
+from . import document
+from .canvas import is_report_figure
+from .figures import draw_figures
+from .frame import frame_csv, frame_json, leaderboard_frame
+from .latex import render_latex
+from .layout import Picture
+from .markdown import render_markdown
+from .model import Results
+from .page import render_page
+from .ranking import make_boards, with_baseline
+from .summary import SUMMARY, summary_text
+
+FIGURES = "figures"
+
+
+def write_report(results: Results, out: Path, baseline: str | None = None) -> pd.DataFrame:
+    """Writes the tables, figures, page and summary into `out`.
+
+    Args:
+        results: what `load_results` returned.
+        out: a folder, which is made if need be.
+        baseline: the row that the others are measured against, in place of the grid's own.
+
+    Returns:
+        One row for each dataset and defense. docs/metrics.md lists the columns.
+    """
+    results, out = with_baseline(results, baseline), Path(out)
+    boards = make_boards(results)
+    title, sections = document.title(results), document.sections(results, boards, draw_figures)
+    frame = leaderboard_frame(results, boards)
+
+    _replace_figures(out / FIGURES, [picture for section in sections for picture in section.pictures])
+    store.write_text(out / "leaderboard.md", render_markdown(title, sections, FIGURES))
+    store.write_text(out / "leaderboard.tex", render_latex(sections))
+    _write_bytes(out / "leaderboard.csv", frame_csv(frame).encode())  # text mode may change its line ends
+    store.write_text(out / "leaderboard.json", frame_json(frame, results))
+    store.write_text(out / SUMMARY, summary_text(results))
+    store.write_text(out / "report.html", render_page(title, sections, results))
+    return frame
+
+
+def _replace_figures(folder: Path, pictures: list[Picture]) -> None:
+    for picture in pictures:
+        _write_bytes(folder / picture.file_name, picture.png)
+    current = {picture.file_name for picture in pictures}
+    for path in folder.glob("*.png"):
+        if path.name not in current and path.is_file() and is_report_figure(path):
+            path.unlink()
+
+
+def _write_bytes(path: Path, content: bytes) -> None:
+    with store.atomic(path) as scratch:
+        scratch.write_bytes(content)
