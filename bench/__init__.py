@@ -1,0 +1,56 @@
+"""A benchmark harness for text classifiers under attack.
+
+These names are the public API. Each is imported on first use, so that `bench --help` loads no torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+_MODULES = {
+    "api": ("attack", "export", "load_defense", "report", "run", "spectrum", "verify"),
+    "engine.requests": ("blocking", "merged"),
+    "engine.target": ("NotApplicable", "OutOfQueries", "Scored", "Target"),
+    "errors": ("BenchError", "unknown_name"),
+    "example": ("Example", "Fields"),
+    "models.causal_lm": ("CausalLM",),
+    "models.classifier": ("Classifier", "Output"),
+    "models.network": ("Network",),
+    "models.projection": ("principal_directions", "projection"),
+    "models.tokens": ("Batch",),
+    "plugins.attack": ("Attack",),
+    "plugins.base": ("setting",),
+    "plugins.defense": ("Defense",),
+    "plugins.registry": ("register_attack", "register_defense"),
+    "resources.bundle": ("Resources",),
+    "seeds": ("seed_globals",),
+    "text": ("Text", "words_of"),
+    "training.loop": ("Training",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from .api import attack, export, load_defense, report, run, spectrum, verify  # noqa: F401
+    from .engine.requests import blocking, merged  # noqa: F401
+    from .engine.target import NotApplicable, OutOfQueries, Scored, Target  # noqa: F401
+    from .errors import BenchError, unknown_name  # noqa: F401
+    from .example import Example, Fields  # noqa: F401
+    from .models.causal_lm import CausalLM  # noqa: F401
+    from .models.classifier import Classifier, Output  # noqa: F401
+    from .models.network import Network  # noqa: F401
+    from .models.projection import principal_directions, projection  # noqa: F401
+    from .models.tokens import Batch  # noqa: F401
+    from .plugins.attack import Attack  # noqa: F401
+    from .plugins.base import setting  # noqa: F401
+    from .plugins.defense import Defense  # noqa: F401
+    from .plugins.registry import register_attack, register_defense  # noqa: F401
+    from .resources.bundle import Resources  # noqa: F401
+    from .seeds import seed_globals  # noqa: F401
+    from .text import Text, words_of  # noqa: F401
+    from .training.loop import Training  # noqa: F401
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bench' has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

@@ -17,3 +17,12 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> BenchError:
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.4)
     hint = f"did you mean {by_lower_case[nearest[0]]!r}? " if nearest else ""
     return BenchError(f"unknown {kind} {name!r}: {hint}(known: {', '.join(known)})")
+
+
+class FatalError(BenchError):
+    """Raised by a job, it stops the whole run and not only the cells that depend on the job."""
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a user's text cannot drive the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

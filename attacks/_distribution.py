@@ -1,0 +1,64 @@
+"""GBDA's distribution over the token sequences of one example."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(eq=False)
+class Distribution:
+    """An independent choice of token at each free position. The others keep their own."""
+
+    ids: Tensor  # the original's tokens
+    segments: Tensor
+    label: int
+    free: Tensor  # positions
+    support: Tensor | None  # [free, options]: the tokens on offer, or None for the whole vocabulary
+    logits: Tensor  # [free, options]
+    reference: Tensor  # the original's unit-length states, for the similarity loss
+    weights: Tensor  # each token's share of the idf, and 0 for special tokens
+    content: Tensor  # true but for special tokens
+    generator: torch.Generator
+    optimizer: torch.optim.Optimizer
+
+    def noisy_logits(self, count: int) -> Tensor:
+        """The logits plus Gumbel noise, as [count, free, options]."""
+        uniform = torch.rand(count, *self.logits.shape, generator=self.generator, device=self.logits.device)
+        return self.logits - uniform.clamp_min_(1e-20).log_().neg_().log_()
+
+    def hard_samples(self, count: int) -> list[list[int]]:
+        """The tokens at the free positions."""
+        with torch.no_grad():
+            choices = torch.cat([self.noisy_logits(1).argmax(-1) for _ in range(count)])
+        return (choices if self.support is None else self.support.gather(1, choices.T).T).tolist()
+
+    def embedded(self, soft: Tensor, table: Tensor) -> Tensor:
+        """Soft samples as mixtures of a table's rows, as [count, tokens, width]."""
+        if self.support is None:
+            mixed = soft @ table[: soft.shape[-1]]
+        else:
+            mixed = (soft.transpose(0, 1) @ table[self.support]).transpose(0, 1)
+        return table[self.ids].expand(len(soft), -1, -1).index_copy(1, self.free, mixed.float())
+
+    def cross_entropy(self, soft: Tensor, log_probabilities: Tensor) -> Tensor:
+        """Each sample's mean over its tokens but the first, given predictions as [count, tokens - 1, vocabulary]."""
+        count, predicted, _ = log_probabilities.shape
+        first = int(self.free[0] == 0)  # nothing predicts a sequence's first token
+        rows, soft = self.free[first:] - 1, soft[:, first:]
+        is_fixed = torch.ones(predicted, dtype=torch.bool, device=rows.device).index_fill(0, rows, False)
+        targets = self.ids[1:, None]
+        if self.support is None:
+            offered = log_probabilities[:, rows, : soft.shape[-1]]
+            fixed = log_probabilities.gather(2, targets.expand(count, -1, -1))[..., 0]
+        else:
+            wanted = targets.expand(-1, 1 + soft.shape[-1]).clone()
+            wanted[rows, 1:] = self.support[first:]
+            gathered = log_probabilities.gather(2, wanted.expand(count, -1, -1))
+            offered, fixed = gathered[:, rows, 1:], gathered[..., 0]
+        return -((soft * offered).sum((1, 2)) + (fixed * is_fixed).sum(1)) / max(predicted, 1)
+
+    def similarity(self, states: Tensor) -> Tensor:
+        """The idf-weighted BERTScore recall of each sample, given its unit-length states."""
+        cosines = self.reference @ states[:, self.content].transpose(1, 2)
+        return cosines.amax(2) @ self.weights

@@ -1,0 +1,168 @@
+"""GBDA's three losses, and the optimisation of many examples' distributions at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from bench import Batch, Network, Target
+
+from ._distribution import Distribution
+from ._splice import spellings
+
+if TYPE_CHECKING:
+    from .gbda import GBDA
+
+# Under the margin score, logits are scaled to this typical gap, about that of a fine-tuned BERT.
+TYPICAL_MARGIN = 8.0
+# Every token of a pass carries several rows as long as the vocabulary.
+TOKENS_PER_PASS = {"cpu": 512, "cuda": 8192}
+BANNED = -1e4
+
+
+class Objective:
+    def __init__(self, attack: GBDA, target: Target) -> None:
+        resources = target.resources
+        self.attack, self.model, self.lm, self.encoder = (
+            attack,
+            target.model,
+            resources.lm,
+            resources.token_encoder,
+        )
+        self.precision, self.device = resources.gradient_precision, self.model.device
+        self.scale = TYPICAL_MARGIN / target.logit_scale if target.protocol.score == "margin" else 1.0
+        self.tokens_per_pass = TOKENS_PER_PASS[self.device.type]
+        size = min(len(network.word_table) for network in self.networks)
+        self.spellings = spellings(self.model.tokenizer.hf, size)
+        self.banned = torch.tensor([not spelling for spelling in self.spellings], device=self.device)
+        self.unit_words = F.normalize(self.encoder.word_table[:size], dim=1) if attack.top_tokens else None
+        rows = self.model.tokenizer.encode(resources.corpus)
+        documents = np.bincount([token for row in rows for token in set(row.ids)], minlength=size)
+        self.idf = torch.tensor(
+            np.log((len(rows) + 1) / (documents + 1)), dtype=torch.float32, device=self.device
+        )
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        return self.model, self.lm, self.encoder
+
+    @torch.no_grad()
+    def start(self, target: Target, free: list[int], content: list[bool]) -> Distribution:
+        batch = self.model.encode([target.text.fields])
+        ids, positions = batch.ids[0], torch.tensor(free, device=self.device)
+        if self.attack.top_tokens:
+            support = self.likeliest_tokens(batch, positions)
+            logits = torch.zeros(support.shape, device=self.device)
+            logits[:, 0] = self.attack.initial_logit
+        else:
+            support = None
+            logits = (BANNED * self.banned.float()).repeat(len(free), 1)
+            logits.scatter_(1, ids[positions, None], self.attack.initial_logit)
+        is_content = torch.tensor(content, device=self.device)
+        return Distribution(
+            ids=ids,
+            segments=batch.segments[0],
+            label=target.label,
+            free=positions,
+            support=support,
+            logits=logits.requires_grad_(),
+            reference=F.normalize(self.encoder.states(batch)[0], dim=-1),
+            weights=self.idf[ids] * is_content / self.idf[ids].sum().clamp_min(1e-6),
+            content=is_content,
+            generator=torch.Generator(self.device).manual_seed(int(target.rng.integers(2**31))),
+            optimizer=torch.optim.Adam([logits], self.attack.learning_rate, fused=True),
+        )
+
+    def likeliest_tokens(self, batch: Batch, positions: Tensor) -> Tensor:
+        """At each position its own token, then half by nearness to it and half by the language model."""
+        assert self.unit_words is not None and self.attack.top_tokens
+        own = batch.ids[0, positions, None]
+        taken = self.banned.repeat(len(own), 1).scatter_(1, own, True)
+        count = min(self.attack.top_tokens - 1, int((~self.banned).sum()) - 1)
+        nearest = (
+            (self.unit_words[own[:, 0]] @ self.unit_words.T).masked_fill(taken, -2).topk(count // 2).indices
+        )
+        fluent = F.pad(self.lm(batch), (0, 0, 1, 0))[positions, : len(self.banned)]
+        fluent = fluent.masked_fill(taken.scatter_(1, nearest, True), -math.inf)
+        return torch.cat([own, nearest, fluent.topk(count - count // 2).indices], dim=1)
+
+    def step(self, distributions: list[Distribution]) -> list[None]:
+        """One Adam step for each. Out of memory, it starts again with smaller passes."""
+        while True:
+            for distribution in distributions:
+                distribution.optimizer.zero_grad()
+            try:
+                for group in self.passes(distributions):
+                    self.losses(group).sum().div(self.attack.soft_samples).backward()
+                break
+            except torch.OutOfMemoryError:
+                if self.tokens_per_pass <= 1:
+                    raise
+                self.tokens_per_pass //= 2
+        for distribution in distributions:
+            distribution.optimizer.step()
+        return [None] * len(distributions)
+
+    def passes(self, distributions: list[Distribution]) -> Iterator[list[tuple[Distribution, Tensor]]]:
+        """Soft samples, in groups of similar length that stay within the tokens of one pass."""
+        group: list[tuple[Distribution, Tensor]] = []
+        room = 0
+        for distribution in sorted(distributions, key=lambda each: -len(each.ids)):
+            left = self.attack.soft_samples
+            while left:
+                room = room or max(1, self.tokens_per_pass // len(distribution.ids))
+                count = min(left, room)
+                group.append((distribution, distribution.noisy_logits(count).softmax(-1)))
+                left, room = left - count, room - count
+                if not room:
+                    yield group
+                    group = []
+        if group:
+            yield group
+
+    def losses(self, group: Sequence[tuple[Distribution, Tensor]]) -> Tensor:
+        """The objective of each soft sample."""
+        samples = [distribution for distribution, soft in group for _ in soft]
+        batch = Batch(
+            pad_sequence([each.ids for each in samples], True, self.model.tokenizer.pad_id),
+            pad_sequence([each.segments for each in samples], True),
+            np.array([len(each.ids) for each in samples]),
+        )
+        labels = torch.tensor([each.label for each in samples], device=self.device)[:, None]
+        with ExitStack() as stack:
+            for network in self.networks:
+                stack.enter_context(network.computing_in(self.precision))
+            logits = self.scale * self.model(batch, self.embedded(group, self.model, batch)).logits
+            states = F.normalize(
+                self.encoder.states(batch, self.embedded(group, self.encoder, batch)), dim=-1
+            )
+            predictions = self.lm(batch, self.embedded(group, self.lm, batch)).log_softmax(-1)
+        lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+        by_example: Any = zip(
+            group,
+            states.split([len(soft) for _, soft in group]),
+            predictions.split([len(soft) * (len(each.ids) - 1) for each, soft in group]),
+            strict=True,
+        )
+        naturalness = [
+            self.attack.fluency_weight
+            * each.cross_entropy(soft, predicted.unflatten(0, (len(soft), len(each.ids) - 1)))
+            - self.attack.similarity_weight * each.similarity(own_states[:, : len(each.ids)])
+            for (each, soft), own_states, predicted in by_example
+        ]
+        return F.relu(lead + self.attack.margin) + torch.cat(naturalness)
+
+    def embedded(
+        self, group: Sequence[tuple[Distribution, Tensor]], network: Network, batch: Batch
+    ) -> Tensor:
+        with network.autocast():
+            parts = [distribution.embedded(soft, network.word_table) for distribution, soft in group]
+        return torch.cat([F.pad(part, (0, 0, 0, batch.ids.shape[1] - part.shape[1])) for part in parts])

@@ -1,0 +1,1 @@
+"""Work on a finished run: loading its models, replaying its records, and the spectral analysis."""

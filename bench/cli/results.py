@@ -1,0 +1,84 @@
+"""The commands that read a finished run."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from .. import api
+from ..errors import printable
+from . import options as opt
+
+Row = Annotated[str, Option(metavar="ROW", help="The row's name in the table.")]
+
+
+def export(run_dir: opt.RunDir, format: Annotated[Literal["jsonl", "csv"], Option()] = "jsonl") -> None:
+    """Print one record for each attacked example."""
+    from ..reporting.export import export_records
+
+    export_records(run_dir, sys.stdout, format)
+
+
+def report(
+    sources: Annotated[list[Path], Argument(metavar="DIR...", help="Runs, or published summary.json files.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: the first run.")] = None,
+    baseline: opt.Baseline = None,
+) -> None:
+    """Rebuild the tables and figures from the records, merging comparable runs."""
+    from ..reporting.terminal import print_leaderboard
+
+    print_leaderboard(api.rebuild_report(sources, out, baseline)[0], baseline)
+
+
+def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
+    """Replay every stored success against the stored model."""
+    cells = api.verify(run_dir, plugins=plugins or ())
+    problems = [
+        f"{cell.dataset}, {cell.defense}, seed {cell.seed}, {cell.attack}: {problem}"
+        for cell in cells.itertuples()
+        for problem in cell.problems
+    ]
+    print(
+        printable(
+            "\n".join([*problems, f"Replayed {cells['replayed'].sum()} successes: {len(problems)} problems."])
+        )
+    )
+    if problems:
+        raise Exit(1)
+
+
+def spectrum(
+    run_dir: opt.RunDir,
+    defense: Row = "finetune",
+    attack: Annotated[str | None, Option(metavar="NAME", help="Default: the run's first.")] = None,
+    dataset: opt.Dataset = None,
+    seed: opt.Seed = None,
+    fresh: Annotated[
+        int, Option(metavar="N", min=0, help="Examples to attack afresh at each dimension.")
+    ] = 50,
+    plugins: opt.Plugins = None,
+) -> None:
+    """Draw the Subspace Defense paper's analysis of clean and adversarial features."""
+    api.spectrum(
+        run_dir,
+        defense=defense,
+        attack=attack,
+        dataset=dataset,
+        seed=seed,
+        fresh=fresh,
+        plugins=plugins or (),
+    )
+    print(printable(f"Wrote pictures and CSV files to {run_dir / 'spectrum'}"), file=sys.stderr)
+
+
+def save(
+    run_dir: opt.RunDir,
+    defense: Row,
+    to: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    dataset: opt.Dataset = None,
+    seed: opt.Seed = None,
+    plugins: opt.Plugins = None,
+) -> None:
+    """Write a trained defense as an ordinary Hugging Face checkpoint."""
+    api.load_defense(run_dir, defense, dataset=dataset, seed=seed, plugins=plugins or ()).save_pretrained(to)

@@ -1,0 +1,193 @@
+"""One example, as an attack sees it."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from .. import seeds
+from ..example import Example, Fields
+from ..models.classifier import Classifier
+from ..protocols import Protocol
+from ..resources.bundle import Resources
+from ..text import Text, fields_of
+from .limits import Limits
+from .requests import merged
+from .victim import Victim, search_scores
+
+AnyText = TypeVar("AnyText", Text, Fields, str)
+Shared = TypeVar("Shared")
+
+
+class OutOfQueries(Exception):
+    """Raised by `query` once the budget is spent. If it is not caught, the example counts as failed."""
+
+
+class NotApplicable(Exception):
+    """An attack raises this when it cannot run on the victim at all."""
+
+
+class Scored(NamedTuple, Generic[AnyText]):
+    text: AnyText
+    score: float  # the protocol's search score: higher is nearer to fooling the victim
+    flipped: bool
+    logits: np.ndarray
+
+
+@dataclass
+class Arena:
+    """What all the examples of a shard share."""
+
+    victim: Victim
+    protocol: Protocol
+    resources: Resources
+    columns: tuple[str, ...] = ("text",)
+    editable: int = 0  # the column that the dataset opens to attack
+    seed: int = 0
+    surrogate: Classifier | None = None
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def limits(self, original: Fields, frozen_column: str | None = None) -> Limits:
+        editable = tuple(range(len(original)))
+        if self.protocol.one_field:
+            editable = (self.editable,)
+        elif self.columns == ("premise", "hypothesis"):
+            editable = tuple(index for index in editable if self.columns[index] != frozen_column)
+        return Limits(self.protocol, original, editable)
+
+
+class _Scorer:
+    """A service. It is equal across examples, which is what lets the engine merge their requests."""
+
+    def __init__(self, arena: Arena) -> None:
+        self.victim, self.kind = arena.victim, arena.protocol.score
+
+    def __call__(self, items: list[tuple[Hashable, int]]) -> Iterable[tuple[float, bool, np.ndarray]]:
+        inputs, labels = [item[0] for item in items], np.array([item[1] for item in items])
+        logits, flipped = self.victim.search(inputs, labels)
+        return zip(search_scores(logits, labels, self.kind).tolist(), flipped.tolist(), logits, strict=True)
+
+
+class Target:
+    clean: Scored[Text]
+    """The original's score, which cost the first query."""
+
+    def __init__(self, arena: Arena, example: Example, limits: Limits) -> None:
+        self._arena, self.limits = arena, limits
+        self.id, self.label, self.text = example.id, example.label, Text(example.fields)
+        self.protocol, self.resources, self.columns = arena.protocol, arena.resources, arena.columns
+        self.rng = seeds.generator(arena.seed, example.id)
+        self.queries = 0
+        self.budget = arena.protocol.budget(limits.words)
+        self._scores: dict[int, Any] = {}
+        self._vectors: dict[int, Any] = {}
+        self._reading: tuple[Text, list[Any], Any] | None = None  # the masked LM's last text
+
+    @cached_property
+    def positions(self) -> list[int]:
+        """The indices of the words that may be edited."""
+        return [index for index, span in enumerate(self.text.spans) if span.field in self.limits.editable]
+
+    @property
+    def max_changes(self) -> float:
+        return self.protocol.max_changes(self.limits.words)
+
+    @property
+    def queries_left(self) -> float:
+        return self.budget - self.queries
+
+    @property
+    def model(self) -> Classifier:
+        """The differentiable model: the surrogate if the attack named one, else the victim's own."""
+        if model := self._arena.surrogate or self._arena.victim.model:
+            return model
+        raise NotApplicable("this attack needs gradients, and the victim is a plain function")
+
+    @property
+    def logit_scale(self) -> float:
+        """The typical gap between the top two logits of `model`, or of a victim that has none."""
+        arena = self._arena
+        source: Any = arena.surrogate or arena.victim.model or arena.victim
+
+        def measure() -> float:
+            ordered = np.sort(source.logits(arena.victim.reference), axis=1)
+            return float(np.median(ordered[:, -1] - ordered[:, -2])) or 1.0
+
+        return self.shared("logit scale", measure)
+
+    def shared(self, key: Hashable, make: Callable[[], Shared]) -> Shared:
+        """An object made once for all the examples of this shard."""
+        if key not in self._arena.shared:
+            self._arena.shared[key] = make()
+        return self._arena.shared[key]
+
+    async def query(self, texts: Sequence[AnyText]) -> list[Scored[AnyText]]:
+        """Scores as many of the texts as the budget allows. Each counts as a query, repeats included."""
+        if texts and not self.queries_left:
+            raise OutOfQueries
+        texts = texts[: int(min(len(texts), self.queries_left))]
+        self.queries += len(texts)
+        victim, scorer = self._arena.victim, self.shared(_Scorer, lambda: _Scorer(self._arena))
+        items = [(item, self.label) for item in victim.inputs([fields_of(text) for text in texts])]
+        answers = await (
+            merged(scorer, items) if victim.is_random else _remembered(self._scores, scorer, items)
+        )
+        return [Scored(text, *answer) for text, answer in zip(texts, answers, strict=True)]
+
+    async def vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """The sentence encoder's unit vectors."""
+        encoder = self.resources.encoder
+        rows = encoder.tokenizer.encode([(text,) for text in texts])
+        return np.stack(await _remembered(self._vectors, encoder.vectors, rows))
+
+    async def similarities(self, reference: str, texts: Sequence[str]) -> list[float]:
+        """The cosine of each text with the reference."""
+        if not texts:
+            return []
+        vectors = await self.vectors([reference, *texts])
+        return (vectors[1:] * vectors[0]).sum(1).tolist()
+
+    async def predict_pieces(self, text: Text, index: int, count: int) -> list[list[tuple[str, float]]]:
+        """For each piece of a word, left unmasked, the masked LM's likeliest tokens and their log-probabilities."""
+        lm = self.resources.masked_lm
+        if self._reading is None or self._reading[0] is not text:
+            encoded, places = lm.tokenizer.with_offsets((text.joined,))
+            self._reading = text, places, (await merged(lm.read, [encoded]))[0]
+        _, places, states = self._reading
+        start, end = text.joined_span(index)
+        pieces = [at for at, place in enumerate(places) if place and place[1] < end and place[2] > start]
+        return (await merged(lm.predict, [(states[pieces], count)]))[0] if pieces else []
+
+    async def allowed(self, texts: Sequence[AnyText]) -> list[bool]:
+        """Whether each text is within the protocol's limits. This costs no query."""
+        limits = self.limits
+        passed = [limits.broken_by(fields_of(text)) is None for text in texts]
+        if self.protocol.min_similarity is None:
+            return passed
+        remaining = [
+            limits.open_part(fields_of(text)) for text, fine in zip(texts, passed, strict=True) if fine
+        ]
+        cosines = iter(await self.similarities(limits.open_part(limits.original), remaining))
+        return [fine and not limits.too_far(next(cosines)) for fine in passed]
+
+    async def first_allowed(self, candidates: Sequence[Scored[AnyText]]) -> Scored[AnyText] | None:
+        """The first candidate within the limits. It is usually the very first, so the rest are checked late."""
+        start = 0
+        while group := candidates[start : 2 * start + 1]:
+            for candidate, fine in zip(group, await self.allowed([each.text for each in group]), strict=True):
+                if fine:
+                    return candidate
+            start += len(group)
+        return None
+
+
+async def _remembered(
+    known: dict[int, Any], service: Callable[[list[Any]], Iterable[Any]], items: Sequence[Any]
+) -> list[Any]:
+    """Asks only for what is new. Items are kept as 64-bit hashes, since long texts would fill the memory."""
+    keys = [hash(item) for item in items]
+    new = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
+    known.update(zip(new, await merged(service, list(new.values())), strict=True))
+    return [known[key] for key in keys]

@@ -1,0 +1,152 @@
+"""Where a run's jobs go: an embedded Ray, an existing cluster, or this process."""
+
+import logging
+import math
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from unittest import mock
+
+from ..errors import BenchError
+from ..jobs.hardware import Hardware, probe, usable_cores
+from ..plugins.base import setting
+from ..plugins.registry import modules_to_ship
+from .pool import InlinePool, Pool
+
+GIGABYTES_PER_CPU_WORKER = 4
+GIGABYTES_PER_GPU_WORKER = 16
+MAX_WORKERS_PER_GPU = 4
+CORES_PER_THREAD = 8  # a job gets one thread for each 8 cores of the machine
+OBJECT_STORE_BYTES = 2**28  # the embedded Ray passes only small messages
+PROBE_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """How a run is spread out. None of it changes a result, but for rounding if `threads` differs."""
+
+    address: str | None = None
+    workers: int | None = setting(None, ge=0)  # 0: in this process, without Ray
+    threads: int | None = setting(None, ge=1)
+    gpus: int | None = setting(None, ge=1)
+    workers_per_gpu: int | None = setting(None, ge=1)
+    timeout: float = setting(1800, gt=0)  # seconds without progress, after which a job fails
+
+
+@contextmanager
+def embedded_ray(**options: Any) -> Iterator[Any]:
+    """A Ray for this run alone: on loopback, with its token, and with no dashboard or usage statistics."""
+    import ray
+    from ray._private import node, ray_constants
+
+    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        mock.patch.dict(os.environ, settings),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with the dashboard and statistics off, this process asks cloud metadata addresses where it is.
+        mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
+    ):
+        try:
+            yield ray.init(
+                "local",
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                object_store_memory=OBJECT_STORE_BYTES,
+                **options,
+            )
+        finally:
+            ray.shutdown()
+
+
+class Cluster(ExitStack):
+    """Starts nothing until it is asked for a pool, or for the hardware of an existing cluster."""
+
+    def __init__(self, placement: Placement) -> None:
+        super().__init__()
+        self.placement = placement
+        self.is_external = placement.workers != 0 and bool(
+            placement.address or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+        )
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        found = self._probe_cluster() if self.is_external else probe()
+        if (self.placement.gpus or 0) > found.gpus:
+            place = "the cluster" if self.is_external else "this machine"
+            raise BenchError(f"--gpus {self.placement.gpus} cannot be met: {place} has {found.gpus}")
+        return found
+
+    def start_pool(self, jobs: int) -> Pool:
+        if self.placement.workers == 0:
+            return InlinePool()
+        import ray
+
+        from .ray_pool import RayPool
+
+        placement, hardware = self.placement, self.hardware
+        gpus = placement.gpus or hardware.gpus
+        cores = int(ray.cluster_resources().get("CPU", 0)) if self.is_external else usable_cores()
+        threads = placement.threads or (1 if gpus or self.is_external else max(1, cores // CORES_PER_THREAD))
+        room = max(1, cores // threads)
+        fitting = min(
+            int(hardware.gpu_gigabytes // GIGABYTES_PER_GPU_WORKER), MAX_WORKERS_PER_GPU, room // max(gpus, 1)
+        )
+        per_gpu = (
+            placement.workers_per_gpu
+            or (gpus and math.ceil((placement.workers or 0) / gpus))
+            or max(1, fitting)
+        )
+        if not (gpus or self.is_external):
+            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+            room = max(1, min(room, round(memory / GIGABYTES_PER_CPU_WORKER)))
+        workers = min(placement.workers or gpus * per_gpu or room, jobs)
+        if not self.is_external:
+            self.enter_context(embedded_ray(num_cpus=workers * threads, num_gpus=gpus))
+        for module in modules_to_ship():
+            ray.cloudpickle.register_pickle_by_value(module)
+        # Ray counts shares in ten-thousandths, and thirds must still fit.
+        pool = RayPool(workers, threads, math.floor(1e4 / per_gpu) / 1e4 if gpus else 0, placement.timeout)
+        self.callback(pool.close)
+        return pool
+
+    def _probe_cluster(self) -> Hardware:
+        import ray
+
+        if not ray.is_initialized():
+            self._join(str(self.placement.address))
+        totals = ray.cluster_resources()
+        gpus = int(totals.get("GPU", 0))
+        task = ray.remote(probe).options(num_cpus=0, num_gpus=0.01 if gpus else 0, max_calls=1)
+        try:
+            found = ray.get(task.remote(), timeout=PROBE_SECONDS)
+        except ray.exceptions.GetTimeoutError:
+            raise BenchError(
+                f"the cluster granted no {'GPU' if gpus else 'worker'} in {PROBE_SECONDS} seconds: is it busy?"
+            ) from None
+        except ray.exceptions.RayError as error:
+            raise BenchError(
+                f"every node needs this package installed: {str(error).strip().splitlines()[-1]}"
+            ) from error
+        name = f"a Ray cluster with {totals.get('CPU', 0):g} CPUs and {gpus} GPUs; one node has {found.name}"
+        return Hardware(name, found.has_cuda, found.has_bfloat16, gpus, found.gpu_gigabytes)
+
+    def _join(self, address: str) -> None:
+        import ray
+
+        if "://" in address:
+            raise BenchError(
+                "--address takes HOST:PORT or auto, and the command must run on a node of the cluster"
+            )
+        try:
+            if address != "auto":  # Ray itself would retry a wrong address for many minutes
+                host, _, port = address.rpartition(":")
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            ray.init(address, logging_level=logging.ERROR)
+        except (OSError, ValueError, ray.exceptions.RayError) as error:
+            raise BenchError(f"cannot join the Ray cluster at {address}: {error}") from error
+        self.callback(ray.shutdown)

@@ -1,0 +1,68 @@
+"""Workers, as the scheduler sees them."""
+
+import time
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from ..errors import FatalError
+from ..jobs.base import Job, Node, Upstream
+from ..jobs.workspace import Workspace
+from ..plugins.registry import describe_error
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    worker_died: bool = False  # so another try may succeed
+    fatal: bool = False
+
+
+class Finished(NamedTuple):
+    node: Node
+    outcome: dict[str, Any] | Failure
+
+
+class Pool(Protocol):
+    def idle(self) -> list[Hashable]: ...
+
+    def submit(self, worker: Any, node: Node, path: Path) -> None: ...
+
+    def wait(self) -> Iterator[Finished]:
+        """Waits briefly, and yields the jobs that ended."""
+
+    def progress(self) -> dict[Node, float]:
+        """The share done of each running job."""
+
+
+def run_job(job: Job, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any] | Failure:
+    start = time.monotonic()
+    try:
+        return job.run(workspace, upstream, path) | {"seconds": round(time.monotonic() - start, 2)}
+    except Exception as error:
+        return Failure(describe_error(error), fatal=isinstance(error, FatalError))
+
+
+class InlinePool:
+    """One job at a time, in this process."""
+
+    def __init__(self) -> None:
+        self._workspace = Workspace()
+        self._next: list[tuple[Node, Path]] = []
+
+    def idle(self) -> list[Hashable]:
+        return [] if self._next else ["inline"]
+
+    def submit(self, worker: Any, node: Node, path: Path) -> None:
+        self._next.append((node, path))
+
+    def wait(self) -> Iterator[Finished]:
+        if not self._next:
+            time.sleep(0.5)
+            return
+        node, path = self._next.pop()
+        yield Finished(node, run_job(node.job, self._workspace, node.upstream, path))
+
+    def progress(self) -> dict[Node, float]:
+        return {}

@@ -1,0 +1,76 @@
+"""Progress on standard error: bars on a terminal, and plain lines in a log."""
+
+import time
+from collections import Counter
+from datetime import timedelta
+from typing import Any, Self
+
+import rich.progress
+from rich.console import Console
+
+from ..errors import printable
+from ..jobs.base import ModelJob, Node
+
+SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    """Time remaining is estimated from the jobs' costs, leaving out those that were already stored."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.jobs, self.settled, self.worked = Counter(map(_phase, nodes)), Counter[str](), Counter[str]()
+        self.cost_left, self.cost_done = dict.fromkeys(self.jobs, 0.0), dict.fromkeys(self.jobs, 0.0)
+        for node in nodes:
+            self.cost_left[_phase(node)] += node.cost
+        columns = "{task.description:<10}", rich.progress.BarColumn(), "{task.fields[status]}"
+        self.bars = rich.progress.Progress(
+            *columns, console=self.console, disable=not self.console.is_terminal
+        )
+        self.tasks = {phase: self.bars.add_task(phase, total=1, status="") for phase in (*self.jobs, "all")}
+        self.started: float | None = None
+        self.last_line = time.monotonic()
+
+    def __enter__(self) -> Self:
+        self.bars.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        if self.console.is_terminal:
+            self.update({})
+            self.bars.stop()
+        ran, stored = self.worked.total(), self.settled.total() - self.worked.total()
+        self.say(f"Ran {ran} of {self.jobs.total()} jobs; {stored} were already stored or could not run.")
+
+    def say(self, message: str) -> None:
+        self.console.print(printable(message))
+
+    def settle(self, node: Node, worked: bool) -> None:
+        phase = _phase(node)
+        self.settled[phase] += 1
+        self.worked[phase] += worked
+        self.cost_left[phase] -= node.cost
+        self.cost_done[phase] += node.cost * worked
+
+    def update(self, running: dict[Node, float]) -> None:
+        now = time.monotonic()
+        self.started = self.started or now
+        done, totals, counts = dict(self.cost_done), {}, []
+        for node, share in running.items():
+            done[_phase(node)] += node.cost * share
+        for phase, jobs in self.jobs.items():
+            totals[phase] = max(self.cost_done[phase] + self.cost_left[phase], 1e-6)
+            counts.append(f"{self.settled[phase]}/{jobs} jobs")
+            share = 1 if self.settled[phase] == jobs else done[phase] / totals[phase]
+            self.bars.update(self.tasks[phase], completed=share, status=counts[-1])
+        share = 1 if self.settled == self.jobs else min(1, sum(done.values()) / sum(totals.values()))
+        remaining = timedelta(seconds=round((now - self.started) * (1 - share) / share)) if share else "?"
+        self.bars.update(self.tasks["all"], completed=share, status=f"{share:.0%}, about {remaining} left")
+        if not self.console.is_terminal and now - self.last_line > SECONDS_BETWEEN_LINES:
+            phases = ", ".join(f"{phase} {count}" for phase, count in zip(self.jobs, counts, strict=True))
+            self.say(f"{share:.0%} done ({phases}), about {remaining} left")
+            self.last_line = now
+
+
+def _phase(node: Node) -> str:
+    return "training" if isinstance(node.job, ModelJob) else "attacking"

@@ -1,0 +1,119 @@
+"""A pool of Ray actors that are replaced when they die or stall."""
+
+import time
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ..errors import BenchError
+from ..jobs.base import Node
+from .courier import Courier
+from .pool import Failure, Finished
+from .worker import Worker
+
+POLL_SECONDS = 0.5
+SECONDS_WITHOUT_WORKERS = 180
+
+
+@dataclass(eq=False)
+class _Slot:
+    number: int
+    actor: Any
+    pending: Any  # the call in progress: the first `ready`, or a job
+    node: Node | None = None
+    beat: tuple[int, float] = (0, 0.0)
+    heard: float = field(default_factory=time.monotonic)
+
+
+class RayPool:
+    def __init__(self, workers: int, threads: int, gpu_share: float, timeout: float) -> None:
+        self._threads, self._timeout, self._numbers = threads, timeout, count()
+        self._here = ray.get_runtime_context().get_node_id()
+        on_this_node = NodeAffinitySchedulingStrategy(self._here, soft=False)
+        options = {
+            "num_cpus": 0,
+            "max_restarts": -1,
+            "max_task_retries": 3,
+            "scheduling_strategy": on_this_node,
+        }
+        self._courier = ray.remote(Courier).options(**options).remote()
+        self._worker = ray.remote(Worker).options(num_cpus=threads, num_gpus=gpu_share)
+        self._slots = [self._new_slot() for _ in range(workers)]
+        self._beats = self._courier.beats.remote()
+        self._polled = self._last_alive = time.monotonic()
+        self._start_error = "the cluster did not grant their CPUs and GPUs"
+
+    def idle(self) -> list[Hashable]:
+        return [slot for slot in self._slots if slot.pending is None]
+
+    def submit(self, worker: _Slot, node: Node, path: Path) -> None:
+        worker.pending = worker.actor.run.remote(node.job, node.upstream, path)
+        worker.node, worker.beat, worker.heard = node, (worker.beat[0], 0.0), time.monotonic()
+
+    def wait(self) -> Iterator[Finished]:
+        busy = {slot.pending: slot for slot in self._slots if slot.pending is not None}
+        if not busy:
+            time.sleep(POLL_SECONDS)
+        elif ray.wait(list(busy), timeout=POLL_SECONDS)[0]:
+            for call in ray.wait(list(busy), num_returns=len(busy), timeout=0)[0]:
+                yield from self._collect(busy[call])
+        yield from self._watch()
+
+    def progress(self) -> dict[Node, float]:
+        return {slot.node: slot.beat[1] for slot in self._slots if slot.node}
+
+    def close(self) -> None:
+        for actor in (*(slot.actor for slot in self._slots), self._courier):
+            ray.kill(actor)
+
+    def _new_slot(self) -> _Slot:
+        number = next(self._numbers)
+        actor = self._worker.remote(number, self._courier, self._here, self._threads)
+        return _Slot(number, actor, actor.ready.remote())
+
+    def _replace(self, slot: _Slot) -> None:
+        ray.kill(slot.actor)
+        self._slots[self._slots.index(slot)] = self._new_slot()
+
+    def _collect(self, slot: _Slot) -> Iterator[Finished]:
+        node, call = slot.node, slot.pending
+        slot.node = slot.pending = None
+        try:
+            outcome = ray.get(call)
+        except ray.exceptions.RayTaskError as error:  # the job did not unpickle there
+            outcome = Failure(f"the worker could not load the job: {_last_line(error)}")
+        except ray.exceptions.RayError as error:
+            outcome = Failure("its worker died, perhaps for lack of memory", worker_died=True)
+            self._start_error = self._start_error if node else _last_line(error)
+            self._replace(slot)
+        if node:
+            yield Finished(node, outcome)
+
+    def _watch(self) -> Iterator[Finished]:
+        now = time.monotonic()
+        if now - self._polled > POLL_SECONDS and ray.wait([self._beats], timeout=0)[0]:
+            beats, self._beats, self._polled = ray.get(self._beats), self._courier.beats.remote(), now
+            for slot in self._slots:
+                if (beat := beats.get(slot.number, slot.beat))[0] != slot.beat[0]:
+                    slot.beat, slot.heard = beat, now
+        for slot in list(self._slots):
+            if slot.node and now - slot.heard > self._timeout:
+                self._replace(slot)
+                yield Finished(
+                    slot.node, Failure(f"it made no progress for {self._timeout:g} seconds (see --timeout)")
+                )
+        if any(slot.node or slot.pending is None for slot in self._slots):
+            self._last_alive = now
+        elif now - self._last_alive > SECONDS_WITHOUT_WORKERS:
+            raise BenchError(
+                f"no worker has started for {SECONDS_WITHOUT_WORKERS} seconds: {self._start_error}"
+            )
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[-1]

@@ -1,0 +1,78 @@
+"""Applying a command's options to a grid."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import BenchError
+from .files import merged
+from .schema import Table
+
+_SECTIONS = {"training": "training", "resources": "resources", "protocol": "limits", "limits": "limits"}
+
+
+def entry_name(entry: str | Table) -> str:
+    return entry if isinstance(entry, str) else str(entry.get("name", entry.get("plugin", "")))
+
+
+def choose(table: Table, key: str, names: Sequence[str]) -> Table:
+    """Narrows a list to `names`. An entry that the grid already has keeps its settings."""
+    known = [entry for entry in table.get(key, []) if isinstance(entry, str | dict)]
+    chosen = [
+        entry for name in names for entry in [each for each in known if entry_name(each) == name] or [name]
+    ]
+    return table | {key: chosen}
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """NAME.KEY=VALUE, where VALUE is read as TOML if it can be and is otherwise a string."""
+    values = {}
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        if not equals:
+            raise BenchError(f"--set takes NAME.KEY=VALUE, not {assignment!r}")
+        try:
+            values[path.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[path.strip()] = text.strip()
+    return values
+
+
+def assign(table: Table, values: Mapping[str, Any]) -> Table:
+    for path, value in values.items():
+        name, dot, key = path.rpartition(".")
+        if not dot:
+            raise BenchError(
+                f"a setting is named NAME.KEY, as in subspace.rank or grid.examples, not {path!r}"
+            )
+        if name == "grid":
+            table = table | {key: value}
+        elif name in _SECTIONS:
+            table = merged(table, {_SECTIONS[name]: {key: value}})
+        else:
+            table = _assign_named(table, name, key, value)
+    return table
+
+
+def _assign_named(table: Table, name: str, key: str, value: Any) -> Table:
+    """It goes wherever the grid could set the same key, so that it always wins."""
+    is_own_name = False
+    for section in ("datasets", "defenses", "attacks"):
+        entries = list(table.get(section, []))
+        for index, entry in enumerate(entries):
+            if isinstance(entry, dict) and entry_name(entry) == name:
+                entries[index] = entry | {key: value}
+                if key in entry.get("sweep", {}):
+                    entries[index]["sweep"] = {key: value if isinstance(value, list) else [value]}
+                    del entries[index][key]
+                    return table | {section: entries}
+                is_own_name = entry.get("plugin") != name
+        table = table | {section: entries}
+    if is_own_name:
+        return table
+    per_dataset = {
+        dataset: {name: {key: value}}
+        for dataset, own in table.get("dataset_settings", {}).items()
+        if name in own
+    }
+    return merged(table, {"settings": {name: {key: value}}, "dataset_settings": per_dataset})

@@ -1,0 +1,190 @@
+"""A grid with every name looked up and every setting checked."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ..data.catalog import DATASETS, DatasetSpec, dataset_spec
+from ..errors import BenchError, unknown_name
+from ..plugins.attack import Attack
+from ..plugins.base import Plugin
+from ..plugins.defense import Defense
+from ..plugins.registry import ATTACKS, DEFENSES, Registry
+from ..protocols import PROTOCOLS, Protocol
+from ..training.settings import TrainingSettings
+from .changes import entry_name
+from .schema import GridFile, ResourceNames, Table
+from .validation import validated
+
+Kind = TypeVar("Kind", bound=Plugin)
+MAX_SWEEP = 200
+MAX_ROWS = 20_000  # over all datasets and seeds
+TRANSFER = "transfer"
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of one dataset's table: a defense to train, an existing checkpoint, or a function."""
+
+    name: str
+    defense: Defense
+    training: TrainingSettings
+    sweep: Table | None = None
+    epoch: int | None = None
+    checkpoint: str | None = None
+    function: Any = None
+    label_map: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_trained(self) -> bool:
+        return self.checkpoint is None and self.function is None
+
+
+class Grid:
+    def __init__(self, name: str, table: Table) -> None:
+        self.name, self.table = name, table
+        self.file = file = validated(GridFile, table, "grid")
+        for key in ("datasets", "defenses", "attacks", "seeds"):
+            if not getattr(file, key):
+                raise BenchError(f"the grid has no {key}")
+        self.training = validated(TrainingSettings, file.training, "training")
+        self.resources = validated(ResourceNames, file.resources, "resources")
+        self.protocol = self._protocol()
+        self.datasets = [self._dataset(entry) for entry in file.datasets]
+        self.attacks = {entry_name(entry): self._attack(entry) for entry in file.attacks}
+        self._check_settings_tables()
+        self.rows = {spec.name: self._rows(spec.name) for spec in self.datasets}
+        _refuse_repeats("seed", file.seeds)
+        _refuse_repeats("dataset", [spec.name for spec in self.datasets])
+        _refuse_repeats("attack", map(entry_name, file.attacks))
+        if TRANSFER in self.attacks:
+            raise BenchError(f"an attack cannot be named {TRANSFER!r}")
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return [row for rows in self.rows.values() for row in rows]
+
+    @property
+    def has_transfer(self) -> bool:
+        return (
+            self.file.transfer and self.protocol.worst_case and any(row.is_trained for row in self.all_rows)
+        )
+
+    def plugin(self, registry: Registry[Kind], name: str, own: Table | None = None) -> Kind:
+        """A plugin with the grid's settings for it, and then `own`."""
+        cls = registry.get(name)
+        variant = name.partition(":")[2]
+        values = self.file.settings.get(cls.name, {}) | self.file.settings.get(name, {}) | (own or {})
+        return validated(cls, values | ({"variant": variant} if variant else {}), name)
+
+    def _protocol(self) -> Protocol:
+        if self.file.protocol not in PROTOCOLS:
+            raise unknown_name("protocol", self.file.protocol, PROTOCOLS)
+        named = PROTOCOLS[self.file.protocol]
+        changed = validated(Protocol, dataclasses.asdict(named) | self.file.limits, "protocol")
+        return named if changed == named else dataclasses.replace(changed, name=f"{named.name} (modified)")
+
+    def _dataset(self, entry: str | Table) -> DatasetSpec:
+        own = {} if isinstance(entry, str) else dict(entry)
+        base = dataset_spec(str(own.pop("source", entry_name(entry))))
+        values = dataclasses.asdict(base) | self.file.settings.get(own.get("name", base.name), {}) | own
+        return validated(DatasetSpec, values, "dataset")
+
+    def _attack(self, entry: str | Table) -> Attack:
+        own = {} if isinstance(entry, str) else {key: value for key, value in entry.items() if key != "name"}
+        return self.plugin(ATTACKS, str(own.pop("plugin", entry_name(entry))), own)
+
+    def _check_settings_tables(self) -> None:
+        datasets = {*DATASETS, *(spec.name for spec in self.datasets)}
+        for name in self.file.settings.keys() - datasets:
+            registries: list[Registry[Any]] = [DEFENSES, ATTACKS]
+            owner = next((each for each in registries if name.partition(":")[0] in each.names()), None)
+            if owner is None:
+                sections = ["grid", "training", "resources", "protocol"]
+                raise unknown_name(
+                    "defense, attack or dataset",
+                    name,
+                    [*DEFENSES.names(), *ATTACKS.names(), *datasets, *sections],
+                )
+            self.plugin(owner, name)
+        for name, by_defense in self.file.dataset_settings.items():
+            if name not in datasets:
+                raise unknown_name("dataset", name, datasets)
+            for defense, own in by_defense.items():
+                self.plugin(DEFENSES, defense, own)
+
+    def _rows(self, dataset: str) -> list[Row]:
+        rows: list[Row] = []
+        for entry in self.file.defenses:
+            for row in self._expand(dataset, {"plugin": entry} if isinstance(entry, str) else dict(entry)):
+                for each in _by_epoch(row):
+                    rows.append(each)
+                    if len(rows) * len(self.datasets) * len(self.file.seeds) > MAX_ROWS:
+                        raise BenchError(
+                            f"the grid has more than {MAX_ROWS:,} rows over its datasets and seeds: split it"
+                        )
+        _refuse_repeats("row", [row.name for row in rows])
+        return rows
+
+    def _expand(self, dataset: str, own: Table) -> Iterator[Row]:
+        name = entry_name(own)
+        if not name:
+            raise BenchError("a table in `defenses` needs a `plugin`, or a `name` and a `checkpoint`")
+        entry = validated(
+            _Entry, {key: own.pop(key) for key in list(own) if key in _Entry.__annotations__}, name
+        )
+        training = validated(TrainingSettings, self.file.training | entry.training, "training")
+        is_given = entry.checkpoint is not None or entry.function is not None
+        plugin = entry.plugin or ("finetune" if is_given else name)
+        own = self.file.dataset_settings.get(dataset, {}).get(plugin, {}) | own
+        if is_given:
+            defense = self.plugin(DEFENSES, plugin, own)
+            if type(defense).build is not Defense.build or not (
+                plugin == "finetune" or defense.acts_at_inference()
+            ):
+                raise BenchError(
+                    f"{name}: an existing checkpoint takes only a defense that acts at inference"
+                )
+            yield Row(name, defense, training, None, None, entry.checkpoint, entry.function, entry.label_map)
+        elif not entry.sweep:
+            yield Row(name, self.plugin(DEFENSES, plugin, own), training)
+        else:
+            (key, values), *others = entry.sweep.items()
+            if others or not 0 < len(values) <= MAX_SWEEP:
+                raise BenchError(f"{name}: a sweep takes one setting and 1 to {MAX_SWEEP} values")
+            for value in values:
+                sweep = {"series": name, "setting": key, "value": value}
+                shown = name.replace("{}", str(value)) if "{}" in name else f"{name} {key}={value}"
+                yield Row(shown, self.plugin(DEFENSES, plugin, own | {key: value}), training, sweep)
+
+
+@dataclass
+class _Entry:
+    """The keys of a table in `defenses` that are not the defense's own settings."""
+
+    name: str = ""
+    plugin: str = ""
+    sweep: dict[str, list[Any]] = field(default_factory=dict)
+    training: Table = field(default_factory=dict)
+    checkpoint: str | None = None
+    function: Any = None
+    label_map: dict[str, Any] = field(default_factory=dict)
+
+
+def _by_epoch(row: Row) -> Iterator[Row]:
+    if not (row.is_trained and row.training.score_epochs):
+        yield row
+        return
+    for epoch in range(1, row.training.epochs + 1):
+        sweep = {"series": row.name, "setting": "epoch", "value": epoch}
+        yield dataclasses.replace(row, name=f"{row.name} epoch={epoch}", sweep=sweep, epoch=epoch)
+
+
+def _refuse_repeats(kind: str, names: Iterable[Any]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise BenchError(
+                f"the grid has the {kind} {name!r} more than once: drop one, or give each its own name"
+            )

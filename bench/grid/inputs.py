@@ -1,0 +1,159 @@
+"""Everything that a grid reads, found, checked and hashed before any work starts."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import store
+from ..assets import Asset
+from ..data.catalog import DatasetSpec
+from ..data.load import Dataset, load_dataset
+from ..errors import BenchError, unknown_name
+from ..example import Example, Fields
+from ..jobs.victims import Task
+from ..models.hub import find_model, read_config
+from ..resources.nltk_data import PACKAGES, find_nltk_data
+from ..resources.synonyms import load_synonyms, prepare_synonyms
+from ..text import words_of
+from .grid import Grid
+
+NEEDS = ("synonyms", "tagger", "stop_words", "masked_lm", "lm")
+REFERENCE_EXAMPLES = 200  # the first of the split, whatever the grid's sample size
+HELD_OUT_EVERY = 20
+
+
+@dataclass
+class Prepared:
+    task: Task
+    sample: list[Example]
+    data: Dataset
+
+
+@dataclass
+class Inputs:
+    grid: Grid
+    data_dir: Path | None
+    run_dir: Path
+    found: dict[Any, Any] = field(default_factory=dict)
+
+    def model(self, name: str) -> Asset:
+        if ("model", name) not in self.found:
+            self.found["model", name] = self._find_model(name)
+        return self.found["model", name]
+
+    def config(self, name: str) -> dict[str, Any]:
+        return read_config(self.model(name))
+
+    def resources(self, needs: Collection[str]) -> dict[str, Asset]:
+        """The encoder, and the assets for `needs` but for the language model, which a job may have to build."""
+        for need in needs:
+            if need not in NEEDS:
+                raise unknown_name("resource in `needs`", need, NEEDS)
+        kinds = ["encoder", *(need for need in needs if need != "lm"), *["tag_map"] * ("tagger" in needs)]
+        for kind in kinds:
+            if kind not in self.found:
+                is_model = kind in ("encoder", "masked_lm")
+                self.found[kind] = (
+                    self.model(getattr(self.grid.resources, kind)) if is_model else self._find_words(kind)
+                )
+        return {kind: self.found[kind] for kind in kinds}
+
+    def dataset(self, spec: DatasetSpec, for_training: bool) -> Prepared:
+        file = self.grid.file
+        data = self._load(spec, for_training or file.split == "dev")
+        split = data.dev if file.split == "dev" else data.test
+        if not split or (for_training and not data.dev):
+            raise BenchError(f"{spec.name} has too few rows to train on, choose a checkpoint and attack")
+        reference = tuple(split[:REFERENCE_EXAMPLES])
+        task = Task(spec.text_columns, spec.editable_index, data.labels, spec.max_length, reference)
+        return Prepared(task, split[: file.examples], data)
+
+    def training_data(self, prepared: Prepared, rows: int | None) -> Asset:
+        key = ("training", prepared.task, rows)
+        if key not in self.found:
+            self.found[key] = self._stored("training data", prepared.data.train[:rows], prepared.data.dev)
+        return self.found[key]
+
+    def corpus(self, spec: DatasetSpec, prepared: Prepared) -> Asset:
+        """The language model's texts: the user's file, else the training texts, else the data's own."""
+        names, data = self.grid.resources, prepared.data
+        if not (names.lm_corpus or data.train) and spec.train_rows:
+            data = self._load(spec, True)
+        if names.lm_corpus or not data.train:
+            texts = (
+                self._read_lines(names.lm_corpus) if names.lm_corpus else [each.fields for each in data.test]
+            )
+            texts = list(dict.fromkeys(texts))[: names.lm_rows]
+            train, held_out = (
+                [text for at, text in enumerate(texts) if at % HELD_OUT_EVERY],
+                texts[::HELD_OUT_EVERY],
+            )
+        else:
+            train, held_out = (
+                [each.fields for each in split] for split in (data.train[: names.lm_rows], data.dev)
+            )
+        if not train:
+            raise BenchError("there is too little text for a language model: give more with --lm-corpus FILE")
+        source = Path(names.lm_corpus).name if names.lm_corpus else spec.name
+        return self._stored(f"{len(train):,} texts of {source}", train, held_out)
+
+    def pretrained_lm(self, victim: str) -> Asset | None:
+        """The user's language model, or GPT-2 for a victim of its family, if it has the victim's very tokens."""
+        chosen = self.grid.resources.lm
+        config = self.config(victim)
+        if not chosen and config.get("model_type") != "gpt2":
+            return None
+        own = any("LMHead" in kind for kind in config.get("architectures") or [])
+        name = chosen or (victim if own else "openai-community/gpt2")
+        if self._same_vocabulary(name, victim):
+            return self.model(name)
+        if chosen:
+            raise BenchError(
+                f"the language model {chosen} has other tokens than {victim}: leave out --lm to have one built"
+            )
+        return None
+
+    def synonym_coverage(self, prepared: Prepared) -> float | None:
+        if "synonyms" not in self.found:
+            return None
+        table = load_synonyms(self.found["synonyms"].path)
+        words = [
+            word for each in prepared.sample for word in words_of(each.fields[prepared.task.editable].lower())
+        ]
+        return sum(bool(table.get(word)) for word in words) / max(1, len(words))
+
+    def _find_model(self, name: str) -> Asset:
+        return find_model(name)
+
+    def _find_words(self, kind: str) -> Asset:
+        if kind in PACKAGES:
+            return find_nltk_data(kind, self.data_dir)
+        path, description = prepare_synonyms(self.grid.resources.synonyms)
+        return Asset.of_file(description, path)
+
+    def _load(self, spec: DatasetSpec, for_training: bool) -> Dataset:
+        return load_dataset(
+            spec, data_dir=self.data_dir, for_training=for_training, dev_examples=self.grid.file.dev_examples
+        )
+
+    def _stored(self, name: str, train: list[Any], dev: list[Any]) -> Asset:
+        content = json.dumps({"format": store.FORMAT, "train": train, "dev": dev})
+        path = self.run_dir / "data" / f"{store.digest(content)}.json"
+        if not path.is_file() or path.stat().st_size != len(content):
+            store.write_text(path, content)
+        return Asset(name, path, path.stem)
+
+    def _read_lines(self, name: str) -> list[Fields]:
+        try:
+            lines = Path(name).expanduser().read_text(encoding="utf-8-sig").splitlines()
+        except (OSError, ValueError) as error:
+            raise BenchError(f"cannot read the language model's corpus {name}: {error}") from error
+        return [(line.strip(),) for line in lines if line.strip()]
+
+    def _same_vocabulary(self, first: str, second: str) -> bool:
+        from ..models.tokens import Tokenizer
+
+        left, right = (Tokenizer(self.model(name).path, 8).vocabulary for name in (first, second))
+        return left == right

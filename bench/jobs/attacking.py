@@ -1,0 +1,115 @@
+"""Jobs that attack one shard of examples."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from .. import store
+from ..assets import Asset
+from ..engine.replay import Replay
+from ..engine.shard import attack_examples
+from ..engine.target import Arena
+from ..example import Example, Fields, as_fields
+from ..plugins.attack import Attack
+from ..plugins.fingerprint import identity
+from ..protocols import Protocol
+from .base import ATTACK_VERSION, Job, Upstream, with_digest
+from .hardware import Precision
+from .training import LM_WEIGHTS
+from .victims import VictimSpec
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Shard:
+    examples: list[Example]
+    digest: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _ShardJob(Job):
+    victim: VictimSpec  # trained by the upstream job "model", if by any
+    shard: Shard
+    protocol: Protocol
+    resources: dict[str, Asset]
+    precision: Precision
+    seed: int
+
+    def shared_identity(self, upstream: Upstream) -> Any:
+        inputs = {kind: asset.digest for kind, asset in self.assets(upstream).items()}
+        setting = [dataclasses.asdict(self.protocol), dataclasses.asdict(self.precision), self.seed]
+        return [
+            self.kind,
+            ATTACK_VERSION,
+            self.victim.identity(upstream.get("model")),
+            self.shard.digest,
+            inputs,
+            setting,
+        ]
+
+    def assets(self, upstream: Upstream) -> dict[str, Asset]:
+        return self.resources | ({"lm": upstream["lm"].model(LM_WEIGHTS)} if "lm" in upstream else {})
+
+    def arena(self, workspace: Workspace, upstream: Upstream) -> Arena:
+        task = self.victim.task
+        victim = self.victim.load(workspace, upstream.get("model"), self.precision.search)
+        resources = workspace.resources(self.assets(upstream), task.max_length, self.precision)
+        return Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
+
+    def attack_shard(self, workspace: Workspace, arena: Arena, attack: Attack) -> dict[str, Any]:
+        return with_digest(
+            attack_examples(arena, attack, self.shard.examples, on_progress=workspace.on_progress)
+        )
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class AttackJob(_ShardJob):
+    kind: ClassVar[str] = "attack"
+
+    attack: Attack
+    surrogate: VictimSpec | None = None  # trained by the upstream job "surrogate", if by any
+
+    def identity(self, upstream: Upstream) -> Any:
+        surrogate = self.surrogate and self.surrogate.identity(upstream.get("surrogate"))
+        return [self.shared_identity(upstream), identity(self.attack), surrogate]
+
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
+        arena = self.arena(workspace, upstream)
+        if self.surrogate:
+            arena.surrogate = self.surrogate.load(
+                workspace, upstream.get("surrogate"), self.precision.search
+            ).model
+        return self.attack_shard(workspace, arena, self.attack)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class TransferJob(_ShardJob):
+    """Replays the successes of the upstream shards whose roles start with "source"."""
+
+    kind: ClassVar[str] = "transfer"
+
+    def identity(self, upstream: Upstream) -> Any:
+        return [self.shared_identity(upstream), [source.digest for source in _sources(upstream)]]
+
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
+        texts: dict[int, list[Fields]] = {}
+        for source in _sources(upstream):
+            for record in successes(workspace, source):
+                texts.setdefault(record["example_id"], []).append(as_fields(record["adversarial"]))
+        return self.attack_shard(workspace, self.arena(workspace, upstream), Replay(texts=texts))
+
+
+def successes(workspace: Workspace, shard: Asset) -> list[dict[str, Any]]:
+    return [
+        record
+        for record in store.read_json(workspace.fetch(shard))["records"]
+        if record["outcome"] == "success"
+    ]
+
+
+def _sources(upstream: Upstream) -> list[Asset]:
+    return sorted(
+        (each.file for role, each in upstream.items() if role.startswith("source")),
+        key=lambda each: each.digest,
+    )

@@ -1,0 +1,45 @@
+"""What a machine can compute with."""
+
+import os
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Precision:
+    training: str = "float32"  # also for gradient attacks
+    search: str = "float32"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    has_cuda: bool
+    has_bfloat16: bool
+    gpus: int = 0
+    gpu_gigabytes: float = 0.0
+
+    def precision(self, setting: str) -> Precision:
+        """bfloat16 is too coarse to guide a search, and float16 would need loss scaling to train."""
+        if setting == "float32":
+            return Precision()
+        return Precision(
+            "bfloat16" if self.has_bfloat16 else "float32", "float16" if self.has_cuda else "float32"
+        )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def probe() -> Hardware:
+    import torch
+
+    if torch.cuda.is_available():
+        gpu = torch.cuda.get_device_properties(0)
+        return Hardware(gpu.name, True, gpu.major >= 8, torch.cuda.device_count(), gpu.total_memory / 2**30)
+    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    names = [line.partition(":")[2].strip() for line in info.splitlines() if line.startswith("model name")]
+    name = f"{usable_cores()} CPU cores ({names[0] if names else platform.machine()})"
+    return Hardware(name, False, "avx512_bf16" in info or "amx_bf16" in info)

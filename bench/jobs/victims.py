@@ -1,0 +1,90 @@
+"""How a job comes by its victim."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from .. import store
+from ..assets import Asset
+from ..engine.victim import Victim
+from ..errors import BenchError
+from ..example import Example
+from ..models.classifier import Classifier
+from ..plugins.defense import Defense
+from ..plugins.fingerprint import identity
+from ..training import checkpoint
+from .base import Result
+
+if TYPE_CHECKING:
+    from .workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The facts of a dataset that jobs need beside their own examples."""
+
+    columns: tuple[str, ...]
+    editable: int
+    labels: tuple[str, ...]
+    max_length: int
+    reference: tuple[Example, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        return store.digest([self.columns, self.editable, self.max_length, self.reference])
+
+
+@dataclass(frozen=True, eq=False)
+class VictimSpec:
+    """A model that a training job gives, unless there is a `checkpoint` or a `function`."""
+
+    task: Task
+    defense: Defense
+    epoch: int | None = None
+    checkpoint: Asset | None = None
+    function: Any = None
+    class_order: tuple[int, ...] = ()  # the model's output for each of the data's classes
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # a function cannot be hashed
+
+    def weights(self, trained: Result | None) -> str:
+        if trained:
+            return trained.facts["files"].get(checkpoint.weights_file(self.epoch), {}).get("digest", "")
+        return self.checkpoint.digest if self.checkpoint else self.token
+
+    def identity(self, trained: Result | None) -> str:
+        files = trained.model(checkpoint.weights_file(self.epoch)).digest if trained else self.weights(None)
+        return store.digest([files, identity(self.defense), self.class_order, self.task.digest])
+
+    def load(self, workspace: Workspace, trained: Result | None, search_precision: str = "float32") -> Victim:
+        def make() -> Victim:
+            texts = [example.fields for example in self.task.reference]
+            if self.function:
+                return Victim.of_function(self.function, texts, self.class_order)
+            return Victim.of_model(
+                self.load_model(workspace, trained).freeze(), self.defense, texts, search_precision
+            )
+
+        return workspace.keep(("victim", self.identity(trained), search_precision), make)
+
+    def load_model(self, workspace: Workspace, trained: Result | None) -> Classifier:
+        length, device = self.task.max_length, workspace.device
+        if self.checkpoint:
+            model = Classifier.from_checkpoint(workspace.fetch(self.checkpoint), length, device)
+            for parameter in model.head.parameters():
+                parameter.data = parameter.data[list(self.class_order)]
+            return model
+        assert trained is not None
+        name = checkpoint.weights_file(self.epoch)
+        if not self.weights(trained):
+            raise BenchError(
+                f"{self.defense.name} has no checkpoint for epoch {self.epoch}: it does not train by epochs"
+            )
+        folder = workspace.fetch(trained.model(name))
+        if store.files_digest(folder / name) != self.weights(trained):
+            raise BenchError(
+                f"the checkpoint in {trained.path.parent} is not the one that was trained: delete that folder"
+            )
+        return checkpoint.load(folder, self.defense, length, device, self.epoch)

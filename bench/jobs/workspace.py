@@ -1,0 +1,61 @@
+"""What a job finds where it runs: a device, its files, and the models loaded by earlier jobs."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from ..assets import Asset
+from ..resources.bundle import Resources
+from .hardware import Precision
+
+Kept = TypeVar("Kept")
+KEPT_OF_A_KIND = {"victim": 2}  # a row's and a surrogate; of anything else, one
+
+
+class Workspace:
+    """On the driver's own disk. `execution.worker` has the one for other nodes."""
+
+    def __init__(self, on_progress: Callable[[float], None] = lambda _: None) -> None:
+        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.on_progress = on_progress
+        self._kept: dict[Hashable, OrderedDict[Hashable, Any]] = {}
+
+    def fetch(self, asset: Asset) -> Path:
+        return asset.path
+
+    def open_folder(self, folder: Path) -> Path:
+        """Where to write what belongs in the driver's `folder`. It holds what an earlier try left there."""
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def upload(self, file: Path, folder: Path) -> None:
+        """Brings a file written in `open_folder(folder)` to the driver."""
+
+    def close_folder(self, local: Path, folder: Path, keep: list[str]) -> None:
+        """Deletes all but the files named in `keep`."""
+        for file in local.iterdir():
+            if file.name not in keep:
+                file.unlink()
+
+    def keep(self, key: tuple[Any, ...], make: Callable[[], Kept]) -> Kept:
+        """`make()`, or what it gave before. The key's first item is the kind of thing."""
+        kept = self._kept.setdefault(key[0], OrderedDict())
+        if key not in kept:
+            if len(kept) >= KEPT_OF_A_KIND.get(key[0], 1):
+                kept.popitem(last=False)
+            # Loading may draw random numbers, and whether it happens depends on what ran here before.
+            with torch.random.fork_rng([]):
+                kept[key] = make()
+        kept.move_to_end(key)
+        return kept[key]
+
+    def make_room(self) -> None:
+        self._kept.clear()
+
+    def resources(self, assets: Mapping[str, Asset], max_length: int, precision: Precision) -> Resources:
+        return Resources(
+            assets, self.device, max_length, precision.search, precision.training, self.fetch, self.keep
+        )

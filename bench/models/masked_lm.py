@@ -1,0 +1,57 @@
+"""A masked language model, for the tokens that could stand in a word's place."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .network import Network, load_pretrained
+from .tokens import Encoded
+
+
+class MaskedLM(Network):
+    def __init__(self, folder: Path, device: str, precision: str = "float32") -> None:
+        super().__init__(load_pretrained("AutoModelForMaskedLM", folder), folder, 512, device)
+        self.freeze().precision = precision
+        self._special = set(self.tokenizer.hf.all_special_tokens)
+
+    def read(self, rows: Sequence[Encoded]) -> list[Tensor]:
+        """For each text, its states as [tokens, width]. The costly vocabulary layer waits for `predict`."""
+        states: dict[int, Tensor] = {}
+        for indices, output in self.batcher.run(self.states, rows):
+            for index, padded in zip(indices, output, strict=True):
+                states[index] = padded[: len(rows[index].ids)].clone()
+        return [states[index] for index in range(len(rows))]
+
+    @torch.no_grad()
+    def predict(self, requests: Sequence[tuple[Tensor, int]]) -> list[list[list[tuple[str, float]]]]:
+        """For each (states, k) and each of its positions, the k likeliest tokens and their log-probabilities."""
+        log_probabilities = self._head(torch.cat([states for states, _ in requests])).log_softmax(-1)
+        known = log_probabilities[:, : len(self.tokenizer.hf)]
+        top = known.topk(min(max(k for _, k in requests), known.shape[1]))
+        names = self.tokenizer.hf.convert_ids_to_tokens
+        positions = zip(top.indices.tolist(), top.values.tolist(), strict=True)
+        return [
+            [
+                list(zip(names(ids[:k]), values, strict=False))
+                for _, (ids, values) in zip(states, positions, strict=False)
+            ]
+            for states, k in requests
+        ]
+
+    def spell(self, tokens: Sequence[str]) -> str:
+        """The tokens run together as one word. Empty if they are special, or a lone ending."""
+        if not self._special.isdisjoint(tokens) or (len(tokens) == 1 and tokens[0].startswith("##")):
+            return ""
+        return "".join(self.tokenizer.hf.convert_tokens_to_string(list(tokens)).split()).replace("##", "")
+
+    def _head(self, states: Tensor) -> Tensor:
+        hf: Any = self.hf
+        if hf.config.model_type == "distilbert":
+            return hf.vocab_projector(hf.vocab_layer_norm(hf.activation(hf.vocab_transform(states))))
+        for module in hf.children():
+            if module is not hf.base_model:
+                states = module(states)
+        return states

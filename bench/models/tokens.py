@@ -1,0 +1,153 @@
+"""From texts to padded tensors."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import BenchError
+from ..example import Fields
+
+CACHED_CHUNKS = 500_000
+
+
+class Encoded(NamedTuple):
+    ids: tuple[int, ...]
+    segments: tuple[int, ...]  # empty when all are 0
+
+
+@dataclass
+class Batch:
+    """Token ids padded on the right, as [examples, tokens]."""
+
+    ids: Tensor
+    segments: Tensor
+    lengths: np.ndarray
+    texts: Sequence[Fields] = ()
+    labels: Tensor = field(default_factory=lambda: torch.empty(0))
+    progress: float = 0.0  # in training: the share of this stage's steps that are done
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        return np.arange(self.ids.shape[1]) < self.lengths[:, None]
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """True at tokens and false at padding."""
+        return torch.from_numpy(self.filled).to(self.ids.device)
+
+
+class Tokenizer:
+    """A Hugging Face tokenizer with a fixed length limit.
+
+    An attack's texts differ by a word or two. Where tokens never cross a space, as with BERT's, each
+    run between spaces is therefore tokenised once and remembered.
+    """
+
+    def __init__(self, folder: Path, max_length: int) -> None:
+        from transformers import AutoTokenizer
+
+        self.hf = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        if len(self.hf) <= len(self.hf.all_special_ids):
+            raise BenchError(f"{folder.name} has no tokenizer files: save the tokenizer beside the model")
+        if self.hf.pad_token is None:
+            self.hf.pad_token = self.hf.eos_token
+        self.pad_id: int = self.hf.pad_token_id
+        self.max_length = min(max_length, self.hf.model_max_length)
+        self._has_segments = "token_type_ids" in self.hf.model_input_names
+        self._chunks: _Chunks | None = _Chunks(self.hf) if _splits_at_spaces(self.hf) else None
+        self._first, self._separator = self.hf.cls_token_id, self.hf.sep_token_id
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        return self.hf.get_vocab()
+
+    def encode(self, texts: Sequence[Fields]) -> list[Encoded]:
+        if self._chunks is None:
+            return self._encode_whole(texts)
+        if len(self._chunks) > CACHED_CHUNKS:
+            self._chunks.clear()
+        return [self._encode_chunks(text, self._chunks) or self._encode_whole([text])[0] for text in texts]
+
+    def with_offsets(self, text: Fields) -> tuple[Encoded, list[tuple[int, int, int] | None]]:
+        """The tokens of a text, and for each its (field, start, end), or None for a special token."""
+        result = self.hf(*text, truncation=True, max_length=self.max_length, return_offsets_mapping=True)
+        places = zip(result.sequence_ids(), result["offset_mapping"], strict=True)
+        encoded = Encoded(tuple(result["input_ids"]), tuple(result.get("token_type_ids", ())))
+        return encoded, [None if index is None else (index, *span) for index, span in places]
+
+    def collate(self, rows: Sequence[Encoded], device: torch.device) -> Batch:
+        lengths = np.fromiter((len(row.ids) for row in rows), np.int64, len(rows))
+        ids = np.full((len(rows), lengths.max()), self.pad_id)
+        ids[np.arange(ids.shape[1]) < lengths[:, None]] = np.fromiter(
+            chain.from_iterable(row.ids for row in rows), np.int64, lengths.sum()
+        )
+        segments = np.zeros_like(ids)
+        for index, row in enumerate(rows):
+            if row.segments:
+                segments[index, : len(row.segments)] = row.segments
+        return Batch(torch.from_numpy(ids).to(device), torch.from_numpy(segments).to(device), lengths)
+
+    def _encode_whole(self, texts: Sequence[Fields]) -> list[Encoded]:
+        if not texts:
+            return []
+        columns = [list(column) for column in zip(*texts, strict=True)]
+        result = self.hf(*columns, truncation=True, max_length=self.max_length, return_attention_mask=False)
+        segments = result.get("token_type_ids", [()] * len(texts))
+        # GPT-2 adds no special tokens, and no model can read an empty sequence.
+        return [
+            Encoded(tuple(ids) or (self.pad_id,), tuple(kinds) if any(kinds) else ())
+            for ids, kinds in zip(result["input_ids"], segments, strict=True)
+        ]
+
+    def _encode_chunks(self, text: Fields, chunks: "_Chunks") -> Encoded | None:
+        """None for a pair that needs truncating, which is left to the library's rule."""
+        first = (self._first, *chunks.ids(text[0], self.max_length - 2), self._separator)
+        if len(text) == 1:
+            return Encoded(first, ())
+        second = (*chunks.ids(text[1], self.max_length), self._separator)
+        if len(first) + len(second) > self.max_length:
+            return None
+        return Encoded(first + second, (0,) * len(first) + (1,) * len(second) if self._has_segments else ())
+
+
+class _Chunks(dict[str, tuple[int, ...]]):
+    def __init__(self, tokenizer: Any) -> None:
+        backend = tokenizer.backend_tokenizer
+        self._backend = type(backend).from_str(backend.to_str())
+        self._backend.no_padding()
+        self._backend.no_truncation()
+
+    def __missing__(self, chunk: str) -> tuple[int, ...]:
+        self[chunk] = ids = tuple(self._backend.encode(chunk, add_special_tokens=False).ids)
+        return ids
+
+    def ids(self, text: str, limit: int) -> list[int]:
+        ids: list[int] = []
+        while text and len(ids) < limit:
+            chunks = text.split(" ", limit)
+            text = chunks.pop() if len(chunks) > limit else ""
+            ids.extend(chain.from_iterable(map(self.__getitem__, chunks)))
+        return ids[:limit]
+
+
+def _splits_at_spaces(tokenizer: Any) -> bool:
+    """Whether this is BERT's scheme: [CLS] text [SEP] text [SEP], with no token across a space."""
+    if not tokenizer.is_fast or tokenizer.truncation_side != "right":
+        return False
+    scheme = json.loads(tokenizer.backend_tokenizer.to_str())
+    stages = [(scheme[stage] or {}).get("type") for stage in ("normalizer", "pre_tokenizer")]
+    word = tokenizer("a", add_special_tokens=False)["input_ids"]
+    framed = [tokenizer.cls_token_id, *word, tokenizer.sep_token_id, *word, tokenizer.sep_token_id]
+    return (
+        stages == ["BertNormalizer", "BertPreTokenizer"]
+        and tokenizer("a", "a")["input_ids"] == framed
+        and not any(" " in token["content"] for token in scheme["added_tokens"])
+    )

@@ -1,0 +1,41 @@
+"""The base class of attacks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, ClassVar
+
+from .base import Plugin
+
+if TYPE_CHECKING:
+    from ..engine.target import Target
+    from ..example import Fields
+    from ..text import Text
+
+
+class Attack(Plugin):
+    """A search for one example. The engine runs many at once and merges what they ask for."""
+
+    needs: ClassVar[Collection[str]] = ()
+    """The resources that it uses, from "synonyms", "tagger", "stop_words", "masked_lm" and "lm"."""
+
+    frozen_column: ClassVar[str | None] = None
+    """The text of a (premise, hypothesis) pair that its recipe leaves alone under `literature`."""
+
+    cost: ClassVar[float] = 1.0
+    """Its time relative to TextFooler's, by which the longest work is started first."""
+
+    max_in_flight: ClassVar[int | None] = None
+    """A cap on the examples in progress at once, for a search that holds much memory."""
+
+    async def run(self, target: Target) -> Text | Fields | str | None:
+        """The best text found, if any. The referee decides whether it is a success."""
+        raise NotImplementedError(f"{self.name} must define `async def run(self, target)`")
+
+    def prepare(self) -> tuple[Collection[str], list[str]]:
+        """Called before any work: the resources needed, and notes for the table. May raise BenchError."""
+        return self.needs, []
+
+    def surrogate(self) -> str | None:
+        """For an attack that transfers: "finetune" or a checkpoint, to be `target.model` in the victim's place."""
+        return None

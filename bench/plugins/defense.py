@@ -1,0 +1,59 @@
+"""The base class of defenses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from .base import Plugin
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+    from ..example import Fields
+    from ..models.classifier import Classifier
+    from ..models.tokens import Batch
+    from ..training.loop import Training
+
+
+class Defense(Plugin):
+    """Plain fine-tuning. A defense overrides only the methods whose behaviour it changes."""
+
+    starts_from_finetune: ClassVar[bool] = False
+    """Whether `train` calls `training.finetuned()`. That model is then trained first, and once."""
+
+    cost: ClassVar[float] = 1.0
+    """Its training time relative to fine-tuning, by which the longest work is started first."""
+
+    def build(self, model: Classifier) -> None:
+        """Adds modules, such as `model.adapter`. Called on a new model, and before a stored one is loaded."""
+
+    def loss(self, model: Classifier, batch: Batch) -> Tensor:
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(model(batch).logits, batch.labels)
+
+    def step(self, model: Classifier, batch: Batch) -> None:
+        """Leaves one batch's gradients on the parameters. The loop then updates them."""
+        self.loss(model, batch).backward()
+
+    def train(self, training: Training) -> Classifier:
+        """The stages of training."""
+        return training.fit(training.new_model())
+
+    def training_attack(self) -> str | None:
+        """The name of the attack that `training.attack` runs, if `train` calls it."""
+        return None
+
+    def rewrite(self, text: str) -> str:
+        """Changes each text before the model reads it at inference."""
+        return text
+
+    def predict(self, model: Classifier, texts: Sequence[Fields], rng: np.random.Generator) -> np.ndarray:
+        """Logits as [texts, classes]. Any randomness should come from `rng`."""
+        return model.logits([tuple(map(self.rewrite, fields)) for fields in texts])
+
+    @classmethod
+    def acts_at_inference(cls) -> bool:
+        return cls.predict is not Defense.predict or cls.rewrite is not Defense.rewrite

@@ -1,0 +1,6 @@
+from bench import Defense, register_defense
+
+
+@register_defense("finetune")
+class FineTune(Defense):
+    """Plain fine-tuning with cross-entropy: the undefended baseline."""

@@ -1,0 +1,15 @@
+from bench import Batch, Classifier, register_defense
+
+from ._perturbation import Adversarial, clip_gradients
+
+
+@register_defense("freelb")
+class FreeLB(Adversarial):
+    """Trains on every point of an ascent in embedding space (Zhu et al. 2020).
+
+    As in the Subspace Defense authors' code, and unlike the original, each pass draws new dropout masks.
+    """
+
+    def step(self, model: Classifier, batch: Batch) -> None:
+        self.freelb(model, batch)
+        clip_gradients(model)

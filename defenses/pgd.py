@@ -1,0 +1,12 @@
+from bench import Batch, Classifier, register_defense
+
+from ._perturbation import Adversarial, clip_gradients
+
+
+@register_defense("pgd")
+class PGD(Adversarial):
+    """Trains on the end point of an ascent in embedding space (Madry et al. 2018)."""
+
+    def step(self, model: Classifier, batch: Batch) -> None:
+        self.pgd(model, batch)
+        clip_gradients(model)
