@@ -21,8 +21,3 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> BenchError:
 
 class FatalError(BenchError):
     """Raised by a job, it stops the whole run and not only the cells that depend on the job."""
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, so that a user's text cannot drive the terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

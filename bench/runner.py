@@ -30,7 +30,7 @@ SECONDS_BETWEEN_MANIFESTS = 120
 
 @dataclass
 class Run:
-    folder: Path
+    plan: Plan
     results: Results
     table: pd.DataFrame
     problems: list[str]  # empty if every cell finished without an error
@@ -74,7 +74,7 @@ def run_grid(grid: Grid, out: Path, data_dir: Path | None, placement: Placement,
                 raise
         write_manifest(0)
         results = load_results([out])
-        return Run(out, results, write_report(results, out), _problems(plan))
+        return Run(plan, results, write_report(results, out), _problems(plan))
 
 
 def _problems(plan: Plan) -> list[str]:

@@ -21,7 +21,7 @@ class Gate(nn.Module):
         self.scores = nn.Parameter(torch.full_like(weight, math.log(5)))
 
     def forward(self, weight: Tensor) -> Tensor:
-        logits = self.scores
+        logits: Tensor = self.scores
         if self.training:
             logits = (torch.rand_like(logits).logit_(1e-4) + logits) / TEMPERATURE
         return weight * nn.functional.hardtanh(logits.sigmoid() * (HIGH - LOW) + LOW, 0, 1)

@@ -43,11 +43,12 @@ class Subspace(Adversarial):
 
     The paper's objective is lowest for constant features, and taken literally it collapses to a constant
     classifier. So by default the reconstruction error is relative to the features' variance, both added
-    losses are ramped in, and the projector starts from PCA. For the literal form, set `reduction` to
-    "sum", `ramp` to 0 and `init` to "random".
+    losses are ramped in to a tenth of their weight, and the projector starts from PCA. For the literal
+    form, set `reduction` to "sum", `loss_weight` to 1, `ramp` to 0 and `init` to "random".
     """
 
     rank: int = setting(5, ge=1)
+    loss_weight: float = setting(0.1, ge=0)  # of the two added losses together
     hsic_weight: float = setting(1.0, ge=0)
     reduction: Literal["relative", "mean", "sum"] = "relative"
     base: Literal["freelb", "pgd", "none"] = "freelb"
@@ -68,7 +69,8 @@ class Subspace(Adversarial):
 
     def step(self, model: Classifier, batch: Batch) -> None:
         clean = model(batch)
-        loss = self.subspace_loss(clean) * (min(batch.progress / self.ramp, 1) if self.ramp else 1)
+        ramp = min(batch.progress / self.ramp, 1) if self.ramp else 1
+        loss = ramp * self.loss_weight * self.subspace_loss(clean)
         if self.base == "none":
             (loss + task_loss(clean, batch)).backward()
         else:

@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from ..errors import BenchError, printable
+from ..errors import BenchError
+from ..reporting.escape import printable
 from . import plugins, results, running
 
 app = typer.Typer(

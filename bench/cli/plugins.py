@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument
 
-from ..errors import printable
+from ..reporting.escape import print_lines
 from . import options as opt
 
 
@@ -13,7 +13,7 @@ def list_all(plugins: opt.Plugins = None) -> None:
     """Show the defenses, attacks, datasets, grids and protocols, with their settings."""
     from ..listing import listing
 
-    print(printable("\n".join(listing(plugins or []))))
+    print_lines(listing(plugins or []))
 
 
 def new(kind: Literal["defense", "attack"], name: str) -> None:

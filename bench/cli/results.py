@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from .. import api
-from ..errors import printable
+from ..reporting.escape import print_lines, printable
 from . import options as opt
 
 Row = Annotated[str, Option(metavar="ROW", help="The row's name in the table.")]
@@ -39,11 +39,7 @@ def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
         for cell in cells.itertuples()
         for problem in cell.problems
     ]
-    print(
-        printable(
-            "\n".join([*problems, f"Replayed {cells['replayed'].sum()} successes: {len(problems)} problems."])
-        )
-    )
+    print_lines([*problems, f"Replayed {cells['replayed'].sum()} successes: {len(problems)} problems."])
     if problems:
         raise Exit(1)
 

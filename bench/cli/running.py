@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from ..errors import BenchError, printable
+from ..errors import BenchError
+from ..reporting.escape import print_lines, printable
 from . import options as opt
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ def _carry_out(request: "Request", dry_run: bool, examples_shown: int) -> None:
     from ..reporting.terminal import print_examples, print_leaderboard
 
     if dry_run:
-        print(printable("\n".join(request.describe())))
+        print_lines(request.describe())
         return
     finished = request.run(shlex.join(["bench", *sys.argv[1:]]))
     print_leaderboard(finished.results)

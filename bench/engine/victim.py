@@ -97,8 +97,8 @@ class Victim:
             draws = np.stack([self._draw(inputs, self._search_precision) for _ in range(SEARCH_DRAWS)])
             return draws.mean(0), (draws.argmax(2) != labels).all(0)
         logits = self._draw(inputs, self._search_precision)
-        flips = np.flatnonzero(logits.argmax(1) != labels)
-        if self._search_precision != "float32" and len(flips):
+        flips = np.flatnonzero(logits.argmax(1) != labels).tolist()
+        if self._search_precision != "float32" and flips:
             logits[flips] = self._draw([inputs[index] for index in flips], "float32")
         return logits, logits.argmax(1) != labels
 

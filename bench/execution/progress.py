@@ -8,8 +8,8 @@ from typing import Any, Self
 import rich.progress
 from rich.console import Console
 
-from ..errors import printable
 from ..jobs.base import ModelJob, Node
+from ..reporting.escape import printable
 
 SECONDS_BETWEEN_LINES = 30
 

@@ -1,8 +1,5 @@
 """The Ray actor that runs jobs, and its workspace on a node that cannot see the driver's disk."""
 
-import ctypes
-import os
-import platform
 import shutil
 import time
 import uuid
@@ -11,27 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import ray
-import torch
 from filelock import FileLock
 
 from .. import store
 from ..assets import Asset
 from ..jobs.base import Job, Upstream
-from ..jobs.workspace import Workspace
+from ..jobs.workspace import Workspace, tune_process
 from .courier import CHUNK_BYTES
 from .pool import Failure, run_job
 
 SECONDS_BETWEEN_BEATS = 0.5
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-
-
-def tune_process(threads: int) -> None:
-    torch.set_num_threads(threads)
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    if platform.libc_ver()[0] == "glibc":
-        # Otherwise each large tensor is mapped and faulted in afresh, which costs a tenth of the time.
-        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**29)
 
 
 class Worker:

@@ -14,6 +14,7 @@ from ..example import Example
 from ..jobs.base import Node
 from ..models.hub import is_at_hand
 from ..resources import counter_fitted
+from ..resources.finding import MODEL_KINDS
 from ..resources.nltk_data import PACKAGES
 from .inputs import Inputs
 from .schema import MINILM
@@ -37,14 +38,16 @@ class Outline(Inputs):
             super()._find_model(name) if is_at_hand(name) else self._would_download(name, MODEL_MB.get(name))
         )
 
-    def _find_words(self, kind: str) -> Asset:
+    def _find_resource(self, kind: str) -> Asset:
+        if kind in MODEL_KINDS:
+            return self.model(getattr(self.grid.resources, kind))
         if kind in PACKAGES:
             return self._would_download(f"NLTK's {PACKAGES[kind][0]}, unless installed", NLTK_MB[kind])
         if self.grid.resources.synonyms == "counter-fitted":
             return self._would_download(
                 "the counter-fitted vectors, unless cached", counter_fitted.DOWNLOAD_MB
             )
-        return super()._find_words(kind)
+        return super()._find_resource(kind)
 
     def _load(self, spec: DatasetSpec, for_training: bool) -> Dataset:
         if local_path(spec.source) or (self.data_dir and spec.train_rows):

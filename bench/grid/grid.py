@@ -155,7 +155,7 @@ class Grid:
             if others or not 0 < len(values) <= MAX_SWEEP:
                 raise BenchError(f"{name}: a sweep takes one setting and 1 to {MAX_SWEEP} values")
             for value in values:
-                sweep = {"series": name, "setting": key, "value": value}
+                sweep = {"series": name.replace("{}", ""), "setting": key, "value": value}
                 shown = name.replace("{}", str(value)) if "{}" in name else f"{name} {key}={value}"
                 yield Row(shown, self.plugin(DEFENSES, plugin, own | {key: value}), training, sweep)
 

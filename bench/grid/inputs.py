@@ -10,16 +10,15 @@ from .. import store
 from ..assets import Asset
 from ..data.catalog import DatasetSpec
 from ..data.load import Dataset, load_dataset
-from ..errors import BenchError, unknown_name
+from ..errors import BenchError
 from ..example import Example, Fields
 from ..jobs.victims import Task
 from ..models.hub import find_model, read_config
-from ..resources.nltk_data import PACKAGES, find_nltk_data
-from ..resources.synonyms import load_synonyms, prepare_synonyms
+from ..resources.finding import find_resource, kinds_for
+from ..resources.synonyms import load_synonyms
 from ..text import words_of
 from .grid import Grid
 
-NEEDS = ("synonyms", "tagger", "stop_words", "masked_lm", "lm")
 REFERENCE_EXAMPLES = 200  # the first of the split, whatever the grid's sample size
 HELD_OUT_EVERY = 20
 
@@ -47,17 +46,10 @@ class Inputs:
         return read_config(self.model(name))
 
     def resources(self, needs: Collection[str]) -> dict[str, Asset]:
-        """The encoder, and the assets for `needs` but for the language model, which a job may have to build."""
-        for need in needs:
-            if need not in NEEDS:
-                raise unknown_name("resource in `needs`", need, NEEDS)
-        kinds = ["encoder", *(need for need in needs if need != "lm"), *["tag_map"] * ("tagger" in needs)]
+        kinds = kinds_for(needs)
         for kind in kinds:
             if kind not in self.found:
-                is_model = kind in ("encoder", "masked_lm")
-                self.found[kind] = (
-                    self.model(getattr(self.grid.resources, kind)) if is_model else self._find_words(kind)
-                )
+                self.found[kind] = self._find_resource(kind)
         return {kind: self.found[kind] for kind in kinds}
 
     def dataset(self, spec: DatasetSpec, for_training: bool) -> Prepared:
@@ -127,11 +119,8 @@ class Inputs:
     def _find_model(self, name: str) -> Asset:
         return find_model(name)
 
-    def _find_words(self, kind: str) -> Asset:
-        if kind in PACKAGES:
-            return find_nltk_data(kind, self.data_dir)
-        path, description = prepare_synonyms(self.grid.resources.synonyms)
-        return Asset.of_file(description, path)
+    def _find_resource(self, kind: str) -> Asset:
+        return find_resource(kind, self.grid.resources, self.data_dir)
 
     def _load(self, spec: DatasetSpec, for_training: bool) -> Dataset:
         return load_dataset(

@@ -62,7 +62,7 @@ def _dataset(dataset: DatasetPlan) -> dict[str, Any]:
     return {
         "labels": task.labels,
         "examples": len(prepared.sample),
-        "digest": store.digest([prepared.sample, task.editable, task.max_length]),
+        "digest": task.sample_digest(prepared.sample),
         "train_rows": len(prepared.data.train[: grid.training.rows]) if dataset.trains else None,
         "train_digest": inputs.training_data(prepared, grid.training.rows).digest if dataset.trains else None,
         "max_length": task.max_length,
@@ -89,7 +89,7 @@ def _language_model(resources: dict[str, Asset], node: Node | None) -> str:
 
 
 def _attacks(plan: Plan) -> dict[str, Any]:
-    described = {}
+    described: dict[str, Any] = {}
     for name, attack in plan.grid.attacks.items():
         needs, notes = plan.prepared_attacks[name]
         inputs: dict[str, Any] = {kind: asset.digest for kind, asset in plan.inputs.resources(needs).items()}

@@ -21,6 +21,7 @@ from ..plugins.attack import Attack
 from ..plugins.defense import Defense
 from ..plugins.fingerprint import identity
 from ..plugins.registry import ATTACKS, DEFENSES
+from ..protocols import Protocol
 from ..training.settings import TrainingSettings
 from .checkpoints import class_order, model_labels
 from .grid import TRANSFER, Row
@@ -165,12 +166,14 @@ class DatasetPlan:
                 self._add(
                     self._shard_name(contestant, name, index),
                     AttackJob(
-                        *self._shard_arguments(contestant, shard, resources), attack, source and source.victim
+                        *self._shard_arguments(contestant, shard, resources),
+                        attack,
+                        source.victim if source else None,
                     ),
                     len(shard.examples) * QUERIES_PER_EXAMPLE * attack.cost,
                     contestant,
                     lm=lm,
-                    surrogate=source and source.model,
+                    surrogate=source.model if source else None,
                 )
                 for index, shard in enumerate(self.shards)
             ]
@@ -226,7 +229,9 @@ class DatasetPlan:
                 for index, (shard, node) in enumerate(zip(self.shards, nodes, strict=True))
             ]
 
-    def _shard_arguments(self, contestant: Contestant, shard: Shard, resources: dict[str, Asset]) -> Any:
+    def _shard_arguments(
+        self, contestant: Contestant, shard: Shard, resources: dict[str, Asset]
+    ) -> tuple[VictimSpec, Shard, Protocol, dict[str, Asset], Precision, int]:
         return contestant.victim, shard, self.grid.protocol, resources, self.plan.precision, contestant.seed
 
     def _shard_name(self, contestant: Contestant, attack: str, index: int) -> str:

@@ -64,7 +64,11 @@ class ModelJob(Job):
     """Its result is a folder that all runs share."""
 
     def location(self, run_dir: Path, key: str) -> Path:
-        return store.home() / "models" / key / "result.json"
+        return model_result_path(key)
+
+
+def model_result_path(key: str) -> Path:
+    return store.home() / "models" / key / "result.json"
 
 
 @dataclass(eq=False, slots=True)

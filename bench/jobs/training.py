@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -95,7 +96,8 @@ class TrainJob(_Training):
             self.precision.search,
             self.task.editable,
         ]
-        inputs = {role: source.digest for role, source in {**upstream, **self.resources}.items()}
+        sources: dict[str, Any] = {**upstream, **self.resources}
+        inputs = {role: source.digest for role, source in sources.items()}
         return [super().identity(upstream), self.task.labels, identity(self.defense), attack, inputs]
 
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
@@ -113,8 +115,8 @@ class TrainJob(_Training):
                 lambda: Classifier.from_base(
                     workspace.fetch(self.base), task.labels, task.max_length, workspace.device
                 ),
-                finetuned and (lambda: finetuned.load_model(workspace, upstream["finetuned"])),
-                self.attack and (lambda model, examples: self._successes(workspace, model, examples)),
+                partial(finetuned.load_model, workspace, upstream["finetuned"]) if finetuned else None,
+                partial(self._successes, workspace) if self.attack else None,
             )
             model = self.defense.train(training)
             if not isinstance(model, Classifier):

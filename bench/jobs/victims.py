@@ -36,6 +36,9 @@ class Task:
     def digest(self) -> str:
         return store.digest([self.columns, self.editable, self.max_length, self.reference])
 
+    def sample_digest(self, sample: list[Example]) -> str:
+        return store.digest([sample, self.editable, self.max_length])
+
 
 @dataclass(frozen=True, eq=False)
 class VictimSpec:

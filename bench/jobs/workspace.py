@@ -1,5 +1,8 @@
 """What a job finds where it runs: a device, its files, and the models loaded by earlier jobs."""
 
+import ctypes
+import os
+import platform
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
@@ -13,6 +16,16 @@ from .hardware import Precision
 
 Kept = TypeVar("Kept")
 KEPT_OF_A_KIND = {"victim": 2}  # a row's and a surrogate; of anything else, one
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def tune_process(threads: int) -> None:
+    torch.set_num_threads(threads)
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each large tensor is mapped and faulted in afresh, which costs a tenth of the time.
+        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 2**29)
 
 
 class Workspace:

@@ -83,7 +83,9 @@ class PackedBody:
                 states = layout.unpack(states)[:, 0].contiguous()
             queries = self._linear(layer.query, states)
             attended = F.scaled_dot_product_attention(
-                *map(self._by_head, (queries[:, None] if narrow else layout.unpack(queries), keys, values)),
+                self._by_head(queries[:, None] if narrow else layout.unpack(queries)),
+                self._by_head(keys),
+                self._by_head(values),
                 attn_mask=layout.mask,
                 dropout_p=layer.attention_dropout.p * layer.attention_dropout.training,
             ).transpose(1, 2)

@@ -41,7 +41,7 @@ class Registry(Generic[Kind]):
             if not issubclass(plugin, self.base):
                 raise BenchError(f"{plugin.__name__} must be a subclass of bench.{self.base.__name__}")
             known = self.classes.get(name)
-            built_in = self._built_in_modules().get(name)
+            built_in = self.built_in_modules().get(name)
             if (built_in or (known and known.__module__) or plugin.__module__) != plugin.__module__:
                 raise BenchError(f"the {self.kind} name {name!r} is already taken")
             plugin.name = name
@@ -56,12 +56,12 @@ class Registry(Generic[Kind]):
 
     def names(self) -> list[str]:
         load_entry_points()
-        return sorted({*self._built_in_modules(), *self.classes})
+        return sorted({*self.built_in_modules(), *self.classes})
 
     def get(self, name: str) -> type[Kind]:
         """The class for `name`. In "family:variant", the part before the colon names it."""
         family, colon, _ = name.partition(":")
-        if module := self._built_in_modules().get(family):
+        if module := self.built_in_modules().get(family):
             importlib.import_module(module)
         elif family not in self.classes:
             load_entry_points()
@@ -71,7 +71,7 @@ class Registry(Generic[Kind]):
             raise unknown_name(self.kind, name, self.names())
         return self.classes[family]
 
-    def _built_in_modules(self) -> dict[str, str]:
+    def built_in_modules(self) -> dict[str, str]:
         """A built-in's file is named after it, so it is imported only when it is used."""
         files = pkgutil.iter_modules(importlib.import_module(self.package).__path__)
         return {

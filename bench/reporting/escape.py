@@ -1,6 +1,7 @@
 """Keeps users' names and texts as text in each output format. Jinja does it for HTML."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 # Control codes, invisible or direction-changing marks, and lone surrogates, which UTF-8 cannot hold.
@@ -34,9 +35,17 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def print_lines(lines: Iterable[str]) -> None:
+    print("\n".join(map(printable, "\n".join(lines).split("\n"))))
+
+
 def for_markdown(text: str) -> str:
     escaped = _MARKDOWN.sub(r"\\\g<0>", printable(text).strip())
     return _HTML.sub(lambda match: _ENTITIES[match[0]], escaped)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    print("\n".join(map(printable, "\n".join(lines).split("\n"))))
 
 
 def for_markdown_line(text: str) -> str:

@@ -75,13 +75,18 @@ def _accuracy(results: Results, board: Board, score: DefenseScore) -> Iterator[F
                 f"Clean accuracy is {score.clean.value:.1f}%, and always giving one label scores "
                 f"{one_label:.1f}% under any attack. The model may have learnt little.",
             )
-    direct = {name: item.accuracy.value for name, item in score.attacks.items() if item.accuracy}
-    transfer = direct.pop(TRANSFER, None)
-    if transfer is not None and direct and transfer < min(direct.values()):
+    # Transfer pools the successes of every attack, so it is held against their worst case.
+    direct = [
+        score.attacks[name].has(outcomes.FAILED)
+        for name in score.attacks_that_are(COMPLETE)
+        if name != TRANSFER
+    ]
+    transfer = score.accuracy_under(TRANSFER) if TRANSFER in score.attacks else None
+    if transfer and direct and transfer.value < (left := 100 * np.logical_and.reduce(direct).mean()) - 1e-9:
         yield Flag(
             "transfer is stronger",
-            f"Texts made for another model leave {transfer:.1f}%, and the best direct attack "
-            f"{min(direct.values()):.1f}%. The direct attacks are probably being misled.",
+            f"Texts made for another model leave {transfer.value:.1f}%, and the direct attacks together "
+            f"{left:.1f}%. The direct attacks are probably being misled.",
         )
     used = {row.trained_against for row in score.rows} - {None}
     if seen := [attack for attack in score.attacks if results.attacks[attack]["plugin"] in used]:

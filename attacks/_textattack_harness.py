@@ -1,0 +1,119 @@
+"""TextAttack's goal, model and constraints, answered by our target. Importing this imports TextAttack."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from bench import Fields, Scored, Target, blocking
+
+from ._textattack_parts import import_textattack
+
+textattack = import_textattack()
+Status = textattack.goal_function_results.GoalFunctionResultStatus
+
+
+def fields_of(attacked_text: Any) -> Fields:
+    text = attacked_text.tokenizer_input
+    return (text,) if isinstance(text, str) else tuple(text)
+
+
+class TargetModel(textattack.models.wrappers.ModelWrapper):  # type: ignore[name-defined]
+    """Holds the example in progress. Without one it is a stand-in, on which a recipe can be tried out."""
+
+    model = None
+    tokenizer = SimpleNamespace(model_max_length=512)
+    target: Target | None = None
+
+    def __call__(self, texts: list[Any]) -> torch.Tensor:
+        return torch.tensor([[0.9, 0.1]] * len(texts))
+
+    def get_grad(self, text: Any) -> dict[str, Any]:
+        if self.target is None:
+            return {"gradient": np.ones((len(self._tokenize([text])[0]), 1))}
+        model = self.target.model
+        batch = model.encode([(text,) if isinstance(text, str) else tuple(text)], [self.target.label])
+        words = model.embed(batch).requires_grad_()
+        logits = model(batch, words).logits
+        if self.target.protocol.score == "margin":
+            logits = logits / self.target.logit_scale
+        (gradient,) = torch.autograd.grad(torch.nn.functional.cross_entropy(logits, batch.labels), words)
+        return {"ids": batch.ids, "gradient": gradient[0].cpu().numpy()}
+
+    def _tokenize(self, texts: list[Any]) -> list[list[str]]:
+        if self.target is None:
+            return [text.split() for text in texts]
+        tokenizer = self.target.model.tokenizer
+        rows = tokenizer.encode([(text,) if isinstance(text, str) else tuple(text) for text in texts])
+        return [tokenizer.hf.convert_ids_to_tokens(list(row.ids)) for row in rows]
+
+
+class TargetGoal(textattack.goal_functions.UntargetedClassification):  # type: ignore[name-defined]
+    """Counts queries and scores them as the protocol says."""
+
+    def init_attack_example(self, attacked_text: Any, ground_truth_output: int) -> tuple[Any, bool]:
+        self.initial_attacked_text, self.ground_truth_output = attacked_text, ground_truth_output
+        self.num_queries, self.query_budget = 1, self.model.target.budget
+        return self._result(attacked_text, self.model.target.clean._replace(flipped=False)), False
+
+    def get_results(self, attacked_text_list: list[Any], check_skip: bool = False) -> tuple[list[Any], bool]:
+        target = self.model.target
+        scored = (
+            blocking(target.query([fields_of(text) for text in attacked_text_list]))
+            if target.queries_left
+            else []
+        )
+        self.num_queries = target.queries
+        return list(map(self._result, attacked_text_list, scored)), not target.queries_left
+
+    def _result(self, attacked_text: Any, scored: Scored[Any]) -> Any:
+        target, score = self.model.target, scored.score
+        if target.protocol.score == "margin":  # its population searches expect a score between 0 and 1
+            score = 0.5 + np.arctan(score / target.logit_scale) / np.pi
+        status = Status.SUCCEEDED if scored.flipped else Status.SEARCHING
+        probabilities = torch.from_numpy(scored.logits).softmax(0)
+        return textattack.goal_function_results.ClassificationGoalFunctionResult(
+            attacked_text,
+            probabilities,
+            int(scored.logits.argmax()),
+            status,
+            score,
+            self.num_queries,
+            target.label,
+        )
+
+
+class WithinLimits(textattack.constraints.Constraint):  # type: ignore[name-defined]
+    def __init__(self, model: TargetModel) -> None:
+        super().__init__(compare_against_original=True)
+        self.holder = model
+
+    def call_many(self, transformed_texts: list[Any], reference_text: Any) -> list[Any]:
+        assert self.holder.target is not None
+        allowed = blocking(self.holder.target.allowed([fields_of(text) for text in transformed_texts]))
+        return [text for text, fine in zip(transformed_texts, allowed, strict=True) if fine]
+
+    def _check_constraint(self, transformed_text: Any, reference_text: Any) -> bool:
+        return bool(self.call_many([transformed_text], reference_text))
+
+
+class EditableFields(textattack.constraints.PreTransformationConstraint):  # type: ignore[name-defined]
+    def __init__(self, model: TargetModel) -> None:
+        self.holder = model
+
+    def _get_modifiable_indices(self, current_text: Any) -> set[int]:
+        assert self.holder.target is not None
+        fields = [field for field, words in enumerate(current_text.words_per_input) for _ in words]
+        return {index for index, field in enumerate(fields) if field in self.holder.target.limits.editable}
+
+
+def harnessed(attack: Any, model: TargetModel) -> Any:
+    """The same search, transformation and constraints, with our goal and the protocol's limits."""
+    constraints = [
+        *attack.pre_transformation_constraints,
+        EditableFields(model),
+        *attack.constraints,
+        WithinLimits(model),
+    ]
+    return textattack.Attack(TargetGoal(model), constraints, attack.transformation, attack.search_method)

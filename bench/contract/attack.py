@@ -1,0 +1,85 @@
+"""What every attack must do."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..engine.shard import attack_examples
+from ..example import Example, Fields
+from ..jobs.attacking import AttackJob
+from ..jobs.workspace import Workspace
+from ..protocols import PROTOCOLS, Protocol
+from .tiny import completed, require, tiny_request
+
+SENTENCE = "The  Film\twas (really) WONDERFUL, and the café's food: delicious!! "
+ODD_TEXTS = [
+    "",
+    "wonderful",
+    "?! ... --",
+    "Crème brûlée, très décevante à Zürich.",
+    "这部电影非常好看，我很喜欢。",
+    "A lovely 🙂 film 👍🏽",
+    "A " + "pneumonoultramicroscopicsilicovolcanocon" + " story",
+    "A good [SEP] film with a [MASK] ending",
+]
+LONG_TEXT = " ".join(["The plot was dull, but the lovely music kept me going."] * 182)  # 2,002 words
+BUDGETS = (1, 5, 100)
+
+
+def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
+    run = completed(tiny_request(grid, out, attacks=[name]))
+    yield "it runs in a grid"
+    node = next(node for node in run.plan.nodes if isinstance(node.job, AttackJob))
+    job: Any = node.job
+
+    def attacked(texts: Sequence[Fields], protocol: Protocol) -> list[dict[str, Any]]:
+        arena = dataclasses.replace(job.arena(Workspace(), node.upstream), protocol=protocol)
+        if len(texts[0]) == 2:
+            arena = dataclasses.replace(arena, columns=("premise", "hypothesis"), editable=1)
+        labels = arena.victim.logits(texts).argmax(1).tolist()  # so that none is skipped
+        records = attack_examples(arena, job.attack, list(map(Example, range(len(texts)), texts, labels)))
+        for record in records:
+            require(record["outcome"] != "error", f"on {str(record['original'])[:50]!r}: {record['note']}")
+            require(
+                not record["note"] or record["outcome"] == "not_applicable",
+                f"the referee found that {record['note']}",
+            )
+        return records
+
+    standard = PROTOCOLS["standard"]
+    for protocol in PROTOCOLS.values():
+        attacked([(text,) for text in ODD_TEXTS], protocol)
+        attacked([("", ""), (SENTENCE, SENTENCE)], protocol)
+    attacked([(LONG_TEXT,)], standard)
+    yield "empty, odd and very long texts get an outcome, within the limits"
+
+    sentences = [(SENTENCE,), *(example.fields for example in job.shard.examples[:4])]
+    first = attacked(sentences, standard)
+    for record in first:
+        require(
+            _is_spliced(record["original"], record["adversarial"]),
+            "it changed the case or spacing of other words",
+        )
+    for record in attacked([(SENTENCE, text) for (text,) in sentences], standard):
+        require(
+            not record["adversarial"] or record["adversarial"][0] == SENTENCE, "it changed a protected text"
+        )
+    yield "untouched characters and a pair's protected text come back as they were"
+
+    for budget in BUDGETS:
+        records = attacked(sentences, dataclasses.replace(standard, max_queries=budget))
+        require(all(record["queries"] <= budget for record in records), f"it overspent a budget of {budget}")
+    yield "it keeps to its query budget"
+
+    require(attacked(sentences, standard) == first, "a second run gave other results: draw from target.rng")
+    yield "it gives the same results twice"
+
+
+def _is_spliced(original: str, edited: str | None) -> bool:
+    old, new = (re.findall(r"\w+|\W", text) for text in (original, edited or original))
+    blocks = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    differing = [("".join(old[a:b]), "".join(new[c:d])) for kind, a, b, c, d in blocks if kind != "equal"]
+    return not any(before.lower().split() == after.lower().split() for before, after in differing)

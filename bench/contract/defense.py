@@ -1,0 +1,46 @@
+"""What every defense must do."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import seeds
+from ..api import load_defense
+from ..engine.victim import Victim
+from ..models.classifier import Classifier
+from .tiny import completed, require, tiny_request
+
+TEXTS = [("A warm, funny film.",), ("Dull.",), ("",), ("Ünïcödé 好 🙂 [SEP] " + "word " * 300,)]
+PAIRS = [("A warm, funny film.", "It is good."), ("Dull.", "")]
+
+
+def check_defense(name: str, grid: Path, out: Path) -> Iterator[str]:
+    request = tiny_request(grid, out, defenses=[name])
+    defense: Any = request.grid.all_rows[0].defense
+    train, trained = defense.train, []
+
+    def train_and_keep(training: Any) -> Classifier:
+        trained.append(train(training))
+        return trained[-1]
+
+    defense.train = train_and_keep
+    completed(request)
+    yield "it trains, is saved and can be attacked"
+    victims = Victim.of_model(trained[-1].eval(), defense, TEXTS), load_defense(out, name).victim
+    for texts in (TEXTS, PAIRS):
+        before, after = (_logits(victim, texts) for victim in victims)
+        require(
+            before.shape == (len(texts), 2), f"it gives logits of shape {before.shape} for {len(texts)} texts"
+        )
+        same = np.allclose(before, after, rtol=1e-4, atol=1e-4)
+        require(
+            same, "it reloads to other logits: keep what it learns in modules that `build` adds to the model"
+        )
+    yield "it reloads to the same logits, on single texts and pairs"
+
+
+def _logits(victim: Victim, texts: Any) -> np.ndarray:
+    seeds.seed_globals("contract")
+    return victim.logits(texts, seeds.generator("contract"))

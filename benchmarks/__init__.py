@@ -1,0 +1,1 @@
+"""Speed and parity measurements. Run `python -m benchmarks --help` in the project's folder."""

@@ -1,0 +1,189 @@
+"""The same attack on the same work, by our engine and by the real TextAttack 0.3.11."""
+
+import copy
+import resource
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+import transformers
+from bench.attacks._textattack_parts import build_with, import_textattack
+from bench.attacks.textattack import TextAttackRecipe
+
+from bench import seeds
+from bench.assets import Asset
+from bench.engine.shard import IN_FLIGHT, attack_examples
+from bench.engine.target import Arena
+from bench.engine.victim import Victim
+from bench.example import Example, plain
+from bench.models.batching import Batcher
+from bench.models.classifier import Classifier
+from bench.plugins.defense import Defense
+from bench.plugins.registry import ATTACKS
+from bench.protocols import PROTOCOLS
+from bench.resources.bundle import ENCODER_TOKENS, Resources
+
+SETTINGS: dict[str, dict[str, Any]] = {"bert-attack": {"top_k": 8}}  # TextAttack's own K
+OUTCOMES = {
+    "SuccessfulAttackResult": "success",
+    "FailedAttackResult": "failed",
+    "SkippedAttackResult": "skipped",
+}
+
+
+@dataclass
+class Work:
+    attack: str
+    victim: Path
+    examples: list[Example]
+    assets: dict[str, Asset]
+    columns: tuple[str, ...] = ("text",)
+    max_length: int = 128
+    device: str = "cpu"
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Measured:
+    records: list[dict[str, Any]]
+    seconds: list[float]  # of each example, or one for them all
+    peak_megabytes: float = field(
+        default_factory=lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    )
+    model_seconds: float = 0.0
+    victim_tokens: int = 0
+
+
+def ours(
+    work: Work, in_flight: int = IN_FLIGHT, shard_size: int = 50, precision: str = "float32"
+) -> Measured:
+    model = Classifier.from_checkpoint(work.victim, work.max_length, work.device).freeze()
+    victim = Victim.of_model(model, Defense(), [example.fields for example in work.examples], precision)
+    resources = Resources(work.assets, work.device, work.max_length, precision)
+    arena = Arena(victim, PROTOCOLS["literature"], resources, work.columns)
+    attack = ATTACKS.get(work.attack)(**SETTINGS.get(work.attack, {}) | work.settings)
+    for kind in ("encoder", *attack.prepare()[0]):  # loading is timed on neither side
+        getattr(resources, kind)
+    measured = Measured([], [])
+    start = time.perf_counter()
+    with _timing_models(measured, model):
+        for at in range(0, len(work.examples), shard_size):
+            measured.records += attack_examples(arena, attack, work.examples[at : at + shard_size], in_flight)
+    seconds = [time.perf_counter() - start]
+    return Measured(
+        measured.records, seconds, model_seconds=measured.model_seconds, victim_tokens=measured.victim_tokens
+    )
+
+
+@contextmanager
+def _timing_models(measured: Measured, victim: Classifier) -> Iterator[None]:
+    run = Batcher.run
+
+    def timed(batcher: Batcher, forward: Callable[..., Any], rows: Any) -> Any:
+        start = time.perf_counter()
+        results = run(batcher, forward, rows)
+        if batcher.device.type == "cuda":
+            torch.cuda.synchronize()
+        measured.model_seconds += time.perf_counter() - start
+        measured.victim_tokens += sum(len(row.ids) for row in rows) if batcher is victim.batcher else 0
+        return results
+
+    with mock.patch.object(Batcher, "run", timed):
+        yield
+
+
+def textattack(work: Work, fix_padding: bool = True) -> Measured:
+    """Its own recipe, goal, model wrapper and tagger. Only the word vectors and USE are replaced."""
+    attack = _recipe(work, fix_padding)
+    records, seconds = [], []
+    for example in work.examples:
+        seeds.seed_globals(example.id)
+        start = time.perf_counter()
+        result = attack.attack(OrderedDict(zip(work.columns, example.fields, strict=True)), example.label)
+        seconds.append(time.perf_counter() - start)
+        text = plain(tuple(result.perturbed_result.attacked_text._text_input.values()))
+        outcome = OUTCOMES[type(result).__name__]
+        records.append(
+            {
+                "outcome": outcome,
+                "adversarial": None if outcome == "skipped" else text,
+                "queries": result.num_queries,
+            }
+        )
+    return Measured(records, seconds)
+
+
+def _recipe(work: Work, fix_padding: bool) -> Any:
+    import nltk
+
+    library = import_textattack()
+    library.shared.utils.device = torch.device(work.device)
+    resources = Resources(work.assets)
+    if "tagger" in work.assets:
+        nltk.data.path.insert(0, str(work.assets["tagger"].path.parent.parent.resolve()))
+    model = (
+        transformers.AutoModelForSequenceClassification.from_pretrained(work.victim).to(work.device).eval()
+    )
+    wrapper = library.models.wrappers.HuggingFaceModelWrapper(
+        model, transformers.AutoTokenizer.from_pretrained(work.victim)
+    )
+    if fix_padding:
+        wrapper.tokenizer = _unpadded(wrapper.tokenizer, work.max_length)
+    swap = library.transformations.WordSwapMaskedLM
+    start_swap = swap.__init__
+
+    def with_our_masked_lm(self: Any, **options: Any) -> None:
+        start_swap(self, masked_language_model=str(work.assets["masked_lm"].path), **options)
+        if fix_padding:
+            self._lm_tokenizer = _unpadded(self._lm_tokenizer, self.max_length)
+
+    with mock.patch.object(swap, "__init__", with_our_masked_lm):
+        recipe = TextAttackRecipe(variant=work.attack)
+        synonyms = resources.synonyms
+        return build_with(
+            lambda: recipe.build(wrapper),
+            lambda: synonyms,
+            lambda: resources.stop_words,
+            _plain_encoder(work),
+            None,
+        )[0]
+
+
+def _unpadded(tokenizer: Any, max_length: int) -> Any:
+    """Pads to the longest text of the batch, and not to 512 tokens."""
+
+    class Unpadded(type(tokenizer)):  # type: ignore[misc]
+        def __call__(self, *texts: Any, **options: Any) -> Any:
+            return super().__call__(*texts, **options | {"padding": True, "max_length": max_length})
+
+    fixed = copy.copy(tokenizer)
+    fixed.__class__ = Unpadded
+    return fixed
+
+
+def _plain_encoder(work: Work) -> Callable[[list[str]], torch.Tensor]:
+    """Mean pooling on the library's own forward pass, padded to the longest text."""
+    folder = work.assets["encoder"].path
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModel.from_pretrained(folder).to(work.device).eval()
+
+    @torch.no_grad()
+    def encode(texts: list[str]) -> torch.Tensor:
+        length = max(ENCODER_TOKENS, work.max_length)
+        batch = tokenizer(texts, padding=True, truncation=True, max_length=length, return_tensors="pt").to(
+            work.device
+        )
+        mask = batch["attention_mask"][..., None]
+        return (model(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)
+
+    return encode
+
+
+def same_result(left: dict[str, Any], right: dict[str, Any]) -> bool:
+    return all(left[key] == right[key] for key in ("outcome", "adversarial", "queries"))

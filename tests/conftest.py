@@ -1,0 +1,122 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ARCHITECTURES = ["bert", "distilbert", "roberta", "gpt2"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """No test reads or writes the user's own store, and any Ray stays on loopback."""
+    os.environ["BENCH_HOME"] = str(tmp_path_factory.mktemp("home"))
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_grid(tmp_path_factory):
+    from bench.contract.tiny import write_tiny_grid
+
+    return write_tiny_grid(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tiny_grid):
+    return tiny_grid.parent / "model"
+
+
+@pytest.fixture
+def run_tiny(tiny_grid, tmp_path):
+    """Runs the tiny grid in this process, into `tmp_path / "run"` unless told otherwise."""
+    from bench.contract.tiny import tiny_request
+
+    def run(out=tmp_path / "run", grid=tiny_grid, **options):
+        return tiny_request(grid, out, **options).run("test")
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint(tiny_grid, tmp_path_factory):
+    """The tiny model, trained on the demo corpus and saved as an ordinary checkpoint."""
+    import bench
+
+    folder = tmp_path_factory.mktemp("trained")
+    bench.run(tiny_grid, out=folder / "run", workers=0, settings={"training.rows": 360, "training.epochs": 6})
+    bench.load_defense(folder / "run", "finetune").save_pretrained(folder / "checkpoint")
+    return folder / "checkpoint"
+
+
+@pytest.fixture(scope="session")
+def bases(tiny_base, tmp_path_factory):
+    """A tiny untrained model of each architecture, and of one that takes the library's own forward pass."""
+    import torch
+    import transformers
+    from helpers import demo_examples
+    from tokenizers import ByteLevelBPETokenizer
+
+    root = tmp_path_factory.mktemp("bases")
+    bpe = ByteLevelBPETokenizer()
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "<|endoftext|>"]
+    bpe.train_from_iterator(
+        [each.fields[0] for each in demo_examples()], 700, special_tokens=specials, show_progress=False
+    )
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    words = transformers.AutoConfig.from_pretrained(tiny_base).vocab_size
+    configs = {
+        "distilbert": transformers.DistilBertConfig(
+            vocab_size=words, dim=32, n_layers=2, n_heads=2, hidden_dim=64
+        ),
+        "electra": transformers.ElectraConfig(vocab_size=words, embedding_size=16, **sizes),
+        "roberta": transformers.RobertaConfig(
+            vocab_size=700, max_position_embeddings=514, type_vocab_size=1, **sizes
+        ),
+        "gpt2": transformers.GPT2Config(
+            vocab_size=700, n_embd=32, n_layer=2, n_head=2, bos_token_id=5, eos_token_id=5
+        ),
+    }
+    for name, config in configs.items():
+        torch.manual_seed(0)
+        kind = transformers.AutoModelForCausalLM if name == "gpt2" else transformers.AutoModel
+        kind.from_config(config).save_pretrained(root / name)
+        if name in ("roberta", "gpt2"):
+            bpe.save_model(str(root / name))
+        else:
+            shutil.copy(tiny_base / "vocab.txt", root / name)
+        transformers.AutoTokenizer.from_pretrained(root / name).save_pretrained(root / name)
+    return {"bert": tiny_base} | {name: root / name for name in configs}
+
+
+@pytest.fixture(scope="session")
+def resources(tiny_base):
+    from bench.assets import Asset
+    from bench.models.hub import find_model
+    from bench.resources.bundle import Resources
+    from bench.resources.synonyms import DEMO_THESAURUS
+
+    model = find_model(str(tiny_base))
+    return Resources(
+        {"encoder": model, "masked_lm": model, "synonyms": Asset.of_file("demo", DEMO_THESAURUS)}
+    )
+
+
+@pytest.fixture(autouse=True)
+def only_built_in_plugins():
+    """Forgets the plugins that a test registered."""
+    yield
+    from bench.plugins.registry import ATTACKS, DEFENSES
+
+    for registry in (ATTACKS, DEFENSES):
+        for name, plugin in list(registry.classes.items()):
+            if not plugin.__module__.startswith("bench."):
+                del registry.classes[name]

@@ -1,0 +1,125 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from helpers import bench_command, demo_examples, write
+
+import bench
+from bench.errors import BenchError
+from bench.grid.checkpoints import class_order
+
+
+@pytest.fixture
+def attack(tiny_checkpoint, tiny_base, tmp_path):
+    def run(names, model=tiny_checkpoint, **options):
+        rows = [(each.fields[0], names[each.label]) for each in demo_examples()]
+        pd.DataFrame(rows, columns=["Text", "Label"]).to_csv(tmp_path / "mine.csv", index=False, sep=";")
+        changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
+        arguments = {
+            "attacks": ["textfooler"],
+            "synonyms": "demo",
+            "workers": 0,
+            "out": tmp_path / "run",
+            "settings": changes,
+        }
+        return bench.attack(model, tmp_path / "mine.csv", **arguments | options)
+
+    return run
+
+
+def with_config(source, folder, **changes):
+    shutil.copytree(source, folder)
+    (folder / "config.json").write_text(
+        json.dumps(json.loads((source / "config.json").read_text()) | changes)
+    )
+    return folder
+
+
+def test_the_command_prints_a_table_and_examples(attack, tiny_checkpoint, tiny_base, tmp_path):
+    attack([0, 1])
+    changes = [f"--set=resources.{kind}={tiny_base}" for kind in ("encoder", "masked_lm")]
+    changes += [
+        "--set=textfooler.part_of_speech=false",
+        "--set=textbugger.stop_words=textfooler",
+        "--set=bert-attack.stop_words=textfooler",
+    ]
+    out, _ = bench_command(
+        "attack",
+        "--model",
+        tiny_checkpoint,
+        "--data",
+        "mine.csv",
+        "--synonyms",
+        "demo",
+        "--examples",
+        10,
+        *changes,
+        cwd=tmp_path,
+    )
+    records = [
+        json.loads(line) for line in bench_command("export", "runs/attack", cwd=tmp_path)[0].splitlines()
+    ]
+    assert {record["attack"] for record in records} == {"textfooler", "textbugger", "bert-attack"} and len(
+        records
+    ) == 30
+    assert "Worst case" in out and any(record["original"].split()[-1] in out for record in records)
+
+
+def test_labels_are_matched_by_name(attack, tiny_checkpoint, tmp_path):
+    by_number = attack([0, 1])["clean"][0]
+    assert by_number > 65
+    renamed = with_config(tiny_checkpoint, tmp_path / "renamed", id2label={"0": "SAD", "1": "GLAD"})
+    assert (
+        attack(["sad", "Glad"], renamed)["clean"][0] == by_number
+    )  # sorted, these names would be the other way round
+
+
+def test_swapped_labels_stop_the_run_with_the_mapping(attack, tmp_path):
+    with pytest.raises(BenchError, match="--label-map 'glad=1,sad=0'"):
+        attack(["sad", "glad"])
+    assert not list((tmp_path / "run").glob("records/*"))
+    assert attack(["sad", "glad"], label_map={"glad": "positive", "sad": 0})["clean"][0] > 65
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"problem_type": "multi_label_classification"}, "multi-label"),
+        ({"id2label": {"0": "score"}}, "regression"),
+        ({"architectures": ["BertForMaskedLM"]}, "not a trained classifier"),
+    ],
+)
+def test_other_kinds_of_model_are_refused(attack, tiny_checkpoint, tmp_path, changes, message):
+    with pytest.raises(BenchError, match=message):
+        attack([0, 1], with_config(tiny_checkpoint, tmp_path / "other", **changes))
+
+
+def test_remote_code_is_never_run(attack, tiny_checkpoint, tmp_path):
+    classes = {"AutoConfig": "custom.Config", "AutoModelForSequenceClassification": "custom.Model"}
+    folder = with_config(tiny_checkpoint, tmp_path / "custom", model_type="custom", auto_map=classes)
+    write(folder / "custom.py", f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(BenchError, match="custom code"):
+        attack([0, 1], folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_class_order():
+    assert class_order(["neutral", "entailment"], ["CONTRADICTION", "NEUTRAL", "ENTAILMENT"], {}) == (1, 2, 0)
+    assert class_order(["0", "1"], ["NEGATIVE", "POSITIVE"], {}) == (0, 1)
+    assert class_order(["1", "2", "3"], ["0", "1", "2"], {}) == (0, 1, 2)
+    assert class_order(["1", "2"], ["0", "1"], {"1": 1, "2": 0}) == (1, 0)
+    with pytest.raises(BenchError, match="only some"):
+        class_order(["neutral", "yes"], ["no", "neutral"], {})
+    with pytest.raises(BenchError, match="its own class"):
+        class_order(["a", "b"], ["0", "1"], {"a": 0, "b": 0})
+
+
+def test_any_function_can_be_the_victim(attack):
+    positive = {each.fields[0] for each in demo_examples() if each.label}
+    (row,) = attack(
+        [0, 1], lambda texts: [[0.1, 0.9] if text in positive else [0.8, 0.2] for text in texts]
+    ).itertuples()
+    assert row.clean == 100 and "tied scores" in row.flags
+    with pytest.raises(BenchError, match="a score for each class"):
+        attack([0, 1], lambda texts: [0.5] * len(texts))

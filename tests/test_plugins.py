@@ -1,0 +1,113 @@
+import re
+
+import pytest
+from helpers import ROOT, bench_command, jobs_run, write
+
+import bench
+from bench.contract import check_plugin
+from bench.errors import BenchError
+from bench.plugins.scaffold import write_plugin
+
+
+def code_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(("kind", "promises"), [("defense", 2), ("attack", 5)])
+def test_a_new_plugin_passes_its_check(tmp_path, kind, promises):
+    path = write_plugin(kind, "my-idea", tmp_path)
+    assert len(list(check_plugin("my-idea", [path]))) == promises
+    with pytest.raises(BenchError, match="already"):
+        write_plugin(kind, "my-idea", tmp_path)
+
+
+@pytest.mark.parametrize("page", ["adding-a-defense.md", "adding-an-attack.md"])
+def test_the_plugins_in_the_docs_pass_their_check(tmp_path, page):
+    plugins = [
+        (match[1], code)
+        for code in code_blocks(page)
+        if (match := re.search(r'@register_\w+\("(.+)"\)', code))
+    ]
+    assert plugins
+    for name, code in plugins:
+        if "TextAttackRecipe" not in code:
+            assert list(check_plugin(name, [write(tmp_path / f"{name}.py", code)]))
+
+
+def test_outside_plugins_reach_a_leaderboard_through_ray(tiny_grid, tmp_path):
+    """One is a file and one an installed package, in a folder that has its own `defenses` and `attacks`."""
+    smoothing, repair = code_blocks("adding-a-defense.md")[:2]
+    assert len(smoothing.splitlines()) <= 20
+    write(tmp_path / "smoothing.py", smoothing)
+    write(tmp_path / "site" / "repair.py", repair)
+    write(tmp_path / "site" / "repair-1.0.dist-info" / "METADATA", "Name: repair\nVersion: 1.0\n")
+    write(
+        tmp_path / "site" / "repair-1.0.dist-info" / "entry_points.txt", "[bench.plugins]\nrepair = repair\n"
+    )
+    for package in ("defenses", "attacks"):
+        write(tmp_path / package / "__init__.py", "raise RuntimeError('the wrong package')")
+    arguments = [
+        "--grid",
+        tiny_grid,
+        "--plugin",
+        "smoothing.py",
+        "--defenses",
+        "finetune,label-smoothing,spelling-repair",
+    ]
+    bench_command("run", *arguments, cwd=tmp_path, PYTHONPATH=tmp_path / "site")
+    leaderboard = (tmp_path / "runs" / "tiny" / "leaderboard.md").read_text()
+    assert (
+        "label-smoothing" in leaderboard
+        and "spelling-repair" in leaderboard
+        and "incomplete:" not in leaderboard
+    )
+
+
+def test_editing_a_plugin_reruns_its_cells_and_no_others(run_tiny, tmp_path, capsys):
+    path = write_plugin("defense", "edited", tmp_path)
+    original = path.read_text()
+    run_tiny(plugins=[path], defenses=["finetune", "edited"])
+    capsys.readouterr()
+    for text, expected in [(original + "# a comment\n", 0), (original.replace("words + ", "words - "), 3)]:
+        path.write_text(text)
+        run_tiny(plugins=[path], defenses=["finetune", "edited"])
+        assert jobs_run(capsys) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import bench\ndef broken(:\n", r"mine\.py, line 2: SyntaxError"),
+        ("import bench\n\nimport absent\n", r"mine\.py, line 3: ModuleNotFoundError"),
+        ("import bench\n", "registers nothing"),
+        (
+            "import bench\n@bench.register_defense('pgd')\nclass A(bench.Defense): ...\n",
+            "line 2: .* already taken",
+        ),
+        ("import bench\n@bench.register_defense('x')\nclass A: ...\n", "subclass of bench.Defense"),
+        (
+            "import bench\n@bench.register_defense('x')\nclass A(bench.Defense):\n  def loss(self, m, b):\n    return 1 / 0\n",
+            r"mine\.py, line 5: ZeroDivisionError",
+        ),
+        (
+            "import bench\n@bench.register_defense('x')\nclass A(bench.Defense):\n"
+            "  def train(self, t):\n    self.shift = 5\n    return t.new_model()\n"
+            "  def predict(self, m, texts, rng):\n    return m.logits(texts) + getattr(self, 'shift', 0)\n",
+            "reloads to other logits",
+        ),
+    ],
+)
+def test_a_broken_plugin_is_named_with_its_line(tmp_path, code, message):
+    with pytest.raises(BenchError, match=message):
+        list(check_plugin("x", [write(tmp_path / "mine.py", code)]))
+
+
+def test_built_ins_use_only_the_public_api():
+    imports = [
+        line
+        for folder in ("defenses", "attacks")
+        for path in (ROOT / folder).glob("*.py")
+        for line in re.findall(r"^(?:from|import) bench\S*", path.read_text(), re.MULTILINE)
+    ]
+    assert set(imports) == {"from bench"}
+    assert all(getattr(bench, name) for name in bench.__all__)

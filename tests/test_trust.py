@@ -1,0 +1,155 @@
+"""Planted fakes, the logit-scaling control, transfer, the meaning check and replay."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from helpers import bench_command, write
+
+import bench
+from bench import store
+
+FAKES = """
+import numpy as np
+from bench import Defense, register_defense
+
+class Finetuned(Defense):
+    starts_from_finetune = True
+
+    def train(self, training):
+        return training.finetuned()
+
+@register_defense("noise")
+class Noise(Finetuned):
+    def predict(self, model, texts, rng):
+        return model.logits(texts) + 0.5 * np.random.randn(len(texts), 2)
+
+@register_defense("dropout")
+class Dropout(Finetuned):
+    def predict(self, model, texts, rng):
+        return model.train().logits(texts)
+
+@register_defense("rounded")
+class Rounded(Finetuned):
+    def predict(self, model, texts, rng):
+        return np.eye(2)[model.logits(texts).argmax(1)]
+
+@register_defense("constant")
+class Constant(Finetuned):
+    def train(self, training):
+        model = training.finetuned()
+        model.head.weight.data.zero_()
+        return model
+"""
+TRAINED = {"training.rows": 360, "training.epochs": 6}
+
+
+def test_planted_fakes_are_caught(run_tiny, tmp_path):
+    defenses = ["finetune", "noise", "dropout", "rounded", "constant"]
+    plugins = [write(tmp_path / "fakes.py", FAKES)]
+    run = run_tiny(
+        plugins=plugins, defenses=defenses, examples=100, settings=TRAINED | {"grid.transfer": True}
+    )
+    table = run.table.set_index("defense")
+    flags = table["flags"].to_dict()
+    assert not flags["finetune"]
+    assert "random outputs" in flags["noise"] and "random outputs" in flags["dropout"]
+    assert "tied scores" in flags["rounded"]
+    assert "near one label" in flags["constant"] and "vanishing gradients" in flags["constant"]
+    assert table["rank"].isna().to_dict()["constant"]
+    assert table.loc["rounded", "worst_case"] < table.loc["rounded", "textfooler_accuracy"]
+    assert table.loc["noise", "worst_case"] <= table.loc["finetune", "worst_case"] + 5
+    assert not bench.verify(tmp_path / "run", plugins=plugins)["problems"].sum()
+
+
+def test_logit_scaling_gains_nothing_under_standard_and_is_flagged_under_literature(run_tiny):
+    rows = ["finetune", {"plugin": "logit-scaling", "sweep": {"factor": [100, 0.01]}}]
+    changes, attacks = TRAINED | {"grid.defenses": rows}, ["textfooler", "textbugger", "bert-attack", "gbda"]
+    table = run_tiny(attacks=attacks, examples=40, settings=changes).table
+    for attack in attacks:
+        assert table[f"{attack}_accuracy"].nunique() == 1
+    table = run_tiny(
+        attacks=["textbugger"], protocol="literature", examples=40, settings=changes
+    ).table.set_index("defense")
+    scaled = table.loc["logit-scaling factor=100"]
+    assert scaled["textbugger_accuracy"] > table.loc["finetune", "textbugger_accuracy"] + 10
+    assert "saturated scores" in scaled["flags"]
+
+
+def test_a_new_row_merges_with_a_published_summary_as_if_run_together(run_tiny, tmp_path):
+    changes = {"grid.transfer": True}
+    together = run_tiny(tmp_path / "both", defenses=["finetune", "freelb"], settings=changes).table
+    run_tiny(tmp_path / "baseline", settings=changes)
+    run_tiny(tmp_path / "new", defenses=["freelb"], settings=changes)
+    summary = tmp_path / "baseline" / "summary.json"
+    assert bench.report(summary, tmp_path / "new").equals(together)
+    assert bench.export(tmp_path / "both")["original"][0] not in summary.read_text()
+    assert str(tmp_path.parent) not in summary.read_text()
+    run_tiny(tmp_path / "other", protocol="literature")
+    with pytest.raises(bench.BenchError, match="protocol"):
+        bench.report(summary, tmp_path / "other")
+
+
+@pytest.mark.parametrize("verdict", ["contradiction", "entailment"])
+def test_the_meaning_check_excuses_contradictions(run_tiny, tiny_base, tmp_path, verdict):
+    labels = dict(enumerate(["entailment", "neutral", "contradiction"]))
+    nli = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_base, id2label=labels)
+    nli.classifier.bias.data = 50 * torch.tensor([name == verdict for name in labels.values()]).float()
+    shutil.copytree(tiny_base, tmp_path / "nli")
+    nli.save_pretrained(tmp_path / "nli")
+    (row,) = run_tiny(
+        meaning_check=True, settings=TRAINED | {"resources.nli": str(tmp_path / "nli")}
+    ).table.itertuples()
+    assert row.worst_case < row.clean
+    expected = (100, row.clean) if verdict == "contradiction" else (0, row.worst_case)
+    assert (row.textfooler_contradicting, row.worst_case_without_contradictions) == expected
+
+
+@pytest.fixture
+def finished(run_tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCH_HOME", str(tmp_path / "home"))
+    run_tiny(defenses=["finetune", "pgd"], examples=20)
+    return tmp_path / "run", store.read_manifest(tmp_path / "run")
+
+
+def problems(folder):
+    return " | ".join(bench.verify(folder)["problems"].sum())
+
+
+def test_verify_notices_a_swapped_checkpoint(finished):
+    folder, manifest = finished
+    assert "0 problems" in bench_command("verify", folder)[0]
+    first, second = (
+        Path(os.environ["BENCH_HOME"], "models", row["victim"]["key"]) for row in manifest["rows"]
+    )
+    shutil.copy(second / "weights.safetensors", first)
+    assert "not the one that was trained" in problems(folder)
+    shutil.copytree(second, first, dirs_exist_ok=True)
+    assert "not the one that was attacked" in bench_command("verify", folder, expect=1)[0]
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda record: {"adversarial": record["original"] + " "}, "does not fool"),
+        (lambda record: {"outcome": "failed"}, "not recorded as a success"),
+        (lambda record: {"label": 1 - record["label"]}, "not the run's sample"),
+    ],
+)
+def test_verify_notices_an_edited_record_even_with_its_checksums_redone(finished, edit, expected):
+    folder, manifest = finished
+    cell = manifest["rows"][0]["cells"]["textfooler"]
+    path = store.result_path(folder, cell["shards"][0])
+    shard = store.read_json(path)
+    record = next(record for record in shard["records"] if record["outcome"] == "success")
+    record |= edit(record)
+    path.write_text(json.dumps(shard))
+    assert "changed after it was written" in problems(folder)
+    shard["digest"] = cell["digests"][0] = store.digest(shard["records"])
+    path.write_text(json.dumps(shard))
+    store.write_json(folder / store.MANIFEST, manifest)
+    assert expected in problems(folder)
