@@ -1,6 +1,5 @@
 """TextAttack's goal, model and constraints, answered by our target. Importing this imports TextAttack."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ class TargetModel(textattack.models.wrappers.ModelWrapper):  # type: ignore[name
     """Holds the example in progress. Without one it is a stand-in, on which a recipe can be tried out."""
 
     model = None
-    tokenizer = SimpleNamespace(model_max_length=512)
+    max_length = 512
     target: Target | None = None
 
     def __call__(self, texts: list[Any]) -> torch.Tensor:

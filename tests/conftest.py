@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-ARCHITECTURES = ["bert", "distilbert", "roberta", "gpt2"]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -52,7 +51,7 @@ def tiny_checkpoint(tiny_grid, tmp_path_factory):
     import bench
 
     folder = tmp_path_factory.mktemp("trained")
-    bench.run(tiny_grid, out=folder / "run", workers=0, settings={"training.rows": 360, "training.epochs": 6})
+    bench.run(tiny_grid, out=folder / "run", workers=0)
     bench.load_defense(folder / "run", "finetune").save_pretrained(folder / "checkpoint")
     return folder / "checkpoint"
 

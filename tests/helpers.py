@@ -11,6 +11,7 @@ from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
 
 ROOT = Path(__file__).resolve().parents[1]
+ARCHITECTURES = ["bert", "distilbert", "roberta", "gpt2"]
 BENCH = str(Path(sys.executable).with_name("bench"))
 
 

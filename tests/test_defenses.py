@@ -10,8 +10,7 @@ from bench.defenses.infobert import Critic, InfoBERT
 from bench.defenses.ranmask import RanMASK
 from bench.defenses.robustt import Gate, draw_ticket, prunable
 from bench.defenses.subspace import Projector, Subspace
-from conftest import ARCHITECTURES
-from helpers import demo_examples, write_pairs
+from helpers import ARCHITECTURES, demo_examples, write_pairs
 from torch.nn import functional as F
 
 import bench
@@ -205,7 +204,7 @@ def test_derived_defenses_reuse_the_finetuned_model(run_tiny, tmp_path):
     assert (weights == 0).float().mean().item() == pytest.approx(pruned.defense.sparsity, abs=1e-3)
     np.testing.assert_allclose(scaled.logits(TEXTS), 100 * plain.logits(TEXTS), rtol=1e-3, atol=1e-3)
     train = plain.model.features(
-        [each.fields for each in run.plan.datasets[0].prepared.data.train[:200]]
+        [each.fields for each in run.plan.datasets[0].prepared.data.train]
     ).numpy()
     top = np.linalg.svd(train - train.mean(0))[2][:2]
     features = train.mean(0) + (plain.model.features(TEXTS).numpy() - train.mean(0)) @ top.T @ top
@@ -220,7 +219,7 @@ def test_augmentation_adds_successes_with_their_true_labels(run_tiny, tmp_path, 
         Training, "fit", lambda self, model, rows=None: fitted.append(rows) or fit(self, model, rows)
     )
     run_tiny(defenses=["finetune", "augmentation"], settings={"augmentation.rows": 60})
-    originals, added = {each.id: each for each in fitted[-1][:200]}, fitted[-1][200:]
+    originals, added = {each.id: each for each in fitted[-1][:360]}, fitted[-1][360:]
     predicted = (
         bench.load_defense(tmp_path / "run", "finetune").logits([each.fields for each in added]).argmax(1)
     )

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from conftest import ARCHITECTURES
-from helpers import demo_examples
+from helpers import ARCHITECTURES, demo_examples
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -45,14 +45,13 @@ class Constant(Finetuned):
         model.head.weight.data.zero_()
         return model
 """
-TRAINED = {"training.rows": 360, "training.epochs": 6}
 
 
 def test_planted_fakes_are_caught(run_tiny, tmp_path):
     defenses = ["finetune", "noise", "dropout", "rounded", "constant"]
     plugins = [write(tmp_path / "fakes.py", FAKES)]
     run = run_tiny(
-        plugins=plugins, defenses=defenses, examples=100, settings=TRAINED | {"grid.transfer": True}
+        plugins=plugins, defenses=defenses, examples=100, settings={"grid.transfer": True}
     )
     table = run.table.set_index("defense")
     flags = table["flags"].to_dict()
@@ -68,7 +67,7 @@ def test_planted_fakes_are_caught(run_tiny, tmp_path):
 
 def test_logit_scaling_gains_nothing_under_standard_and_is_flagged_under_literature(run_tiny):
     rows = ["finetune", {"plugin": "logit-scaling", "sweep": {"factor": [100, 0.01]}}]
-    changes, attacks = TRAINED | {"grid.defenses": rows}, ["textfooler", "textbugger", "bert-attack", "gbda"]
+    changes, attacks = {"grid.defenses": rows}, ["textfooler", "textbugger", "bert-attack", "gbda"]
     table = run_tiny(attacks=attacks, examples=40, settings=changes).table
     for attack in attacks:
         assert table[f"{attack}_accuracy"].nunique() == 1
@@ -102,7 +101,7 @@ def test_the_meaning_check_excuses_contradictions(run_tiny, tiny_base, tmp_path,
     shutil.copytree(tiny_base, tmp_path / "nli")
     nli.save_pretrained(tmp_path / "nli")
     (row,) = run_tiny(
-        meaning_check=True, settings=TRAINED | {"resources.nli": str(tmp_path / "nli")}
+        meaning_check=True, settings={"resources.nli": str(tmp_path / "nli")}
     ).table.itertuples()
     assert row.worst_case < row.clean
     expected = (100, row.clean) if verdict == "contradiction" else (0, row.worst_case)

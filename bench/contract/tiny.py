@@ -1,14 +1,16 @@
-"""A tiny untrained BERT, and a grid around it that runs offline in seconds."""
+"""A tiny BERT, and a grid around it that runs offline in seconds."""
 
 import json
 import re
 import string
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..data.catalog import DATASETS
+from ..data.load import load_dataset
 from ..errors import BenchError
 from ..request import Request
 from ..runner import Run
@@ -22,7 +24,7 @@ attacks = ["textfooler"]
 examples = 12
 transfer = false
 precision = "float32"
-training = { epochs = 4, rows = 200, learning_rate = 3e-3, head_learning_rate = 3e-3 }
+training = { epochs = 4, learning_rate = 3e-3, head_learning_rate = 3e-3 }
 resources = { encoder = "./model", masked_lm = "./model", lm_epochs = 1 }
 
 [settings]
@@ -35,20 +37,28 @@ def write_tiny_model(folder: Path) -> None:
     from transformers import AutoTokenizer, BertConfig, BertForMaskedLM, logging
 
     logging.disable_progress_bar()
-    corpus = (Path(DATASETS["demo"].source) / "train.jsonl").read_text(encoding="utf-8").lower()
+    data = load_dataset(DATASETS["demo"], data_dir=None, for_training=True)
+    leanings: Counter[str] = Counter()
+    for example in data.test + data.train + data.dev:
+        leanings.update(dict.fromkeys(re.findall("[a-z]+", example.fields[0].lower()), 2 * example.label - 1))
     letters = string.ascii_lowercase + string.digits
     pieces = [*string.punctuation, *letters, *(f"##{letter}" for letter in letters)]
-    vocabulary = list(dict.fromkeys([*SPECIAL_TOKENS, *pieces, *re.findall("[a-z]+", corpus)]))
+    vocabulary = list(dict.fromkeys([*SPECIAL_TOKENS, *pieces, *leanings]))
     config = BertConfig(
         vocab_size=len(vocabulary),
         hidden_size=32,
         num_hidden_layers=2,
         num_attention_heads=2,
         intermediate_size=64,
+        initializer_range=0.1,
     )
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        BertForMaskedLM(config).save_pretrained(folder)
+        model = BertForMaskedLM(config)
+    # In place of pretraining, which label each word leans to. A model that learnt nothing would test little.
+    lean = torch.tensor([leanings[word] for word in vocabulary]).clamp(-3, 3)
+    model.get_input_embeddings().weight.data[:, :8] += 0.1 * lean[:, None]
+    model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "BertTokenizer"}))
     AutoTokenizer.from_pretrained(folder).save_pretrained(folder)

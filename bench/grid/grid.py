@@ -98,7 +98,11 @@ class Grid:
 
     def _check_settings_tables(self) -> None:
         datasets = {*DATASETS, *(spec.name for spec in self.datasets)}
-        for name in self.file.settings.keys() - datasets:
+        for name in self.file.settings:
+            if name in datasets:
+                if name in DATASETS:
+                    self._dataset(name)
+                continue
             registries: list[Registry[Any]] = [DEFENSES, ATTACKS]
             owner = next((each for each in registries if name.partition(":")[0] in each.names()), None)
             if owner is None:

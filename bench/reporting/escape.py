@@ -44,10 +44,6 @@ def for_markdown(text: str) -> str:
     return _HTML.sub(lambda match: _ENTITIES[match[0]], escaped)
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    print("\n".join(map(printable, "\n".join(lines).split("\n"))))
-
-
 def for_markdown_line(text: str) -> str:
     """For the start of a line, where a dash or a number would open a list."""
     return _MARKDOWN_BLOCK.sub(r"\1\\", for_markdown(text))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import BenchError
 from ..models.classifier import Classifier
@@ -48,8 +48,20 @@ def export(model: Classifier, defense: Defense, folder: Path) -> None:
         raise BenchError(f"{defense.name} acts at inference, which a plain checkpoint cannot do")
     head = model.head if isinstance(model.adapter, nn.Identity) else _folded_head(model, defense.name)
     with model.with_head(head) as hf:
-        hf.save_pretrained(folder)
+        weights = hf.state_dict()
+        if head.bias is not None and model.head.bias is None:
+            _move_bias_into_features(weights, head, defense.name)
+        hf.save_pretrained(folder, state_dict=weights)
     model.tokenizer.hf.save_pretrained(folder)
+
+
+def _move_bias_into_features(weights: dict[str, Tensor], head: nn.Linear, name: str) -> None:
+    """GPT-2's head has no bias, but its last LayerNorm can shift the features to the same effect."""
+    shift = torch.linalg.pinv(head.weight, rtol=1e-5) @ head.bias
+    if "transformer.ln_f.bias" not in weights or not torch.allclose(head.weight @ shift, head.bias, atol=1e-5):
+        raise BenchError(f"this architecture's head has no bias, so the adapter of {name} cannot be folded in")
+    weights["transformer.ln_f.bias"] = weights["transformer.ln_f.bias"] + shift
+    del weights["score.bias"]
 
 
 def _folded_head(model: Classifier, name: str) -> nn.Linear:
@@ -61,8 +73,4 @@ def _folded_head(model: Classifier, name: str) -> nn.Linear:
     probes = 10 * torch.randn(64, model.width, generator=torch.Generator().manual_seed(0)).to(model.device)
     if (head(probes) - top(probes)).abs().max() > 1e-4 * top(probes).abs().max():
         raise BenchError(f"the adapter of {name} is not linear, so it cannot be folded into the head")
-    if model.head.bias is None:
-        raise BenchError(
-            f"this architecture's head has no bias, so the adapter of {name} cannot be folded in"
-        )
     return head
