@@ -35,28 +35,13 @@ class Distribution:
 
     def embedded(self, soft: Tensor, table: Tensor) -> Tensor:
         """Soft samples as mixtures of a table's rows, as [count, tokens, width]."""
-        if self.support is None:
-            mixed = soft @ table[: soft.shape[-1]]
-        else:
-            mixed = (soft.transpose(0, 1) @ table[self.support]).transpose(0, 1)
-        return table[self.ids].expand(len(soft), -1, -1).index_copy(1, self.free, mixed.float())
-
-    def cross_entropy(self, soft: Tensor, log_probabilities: Tensor) -> Tensor:
-        """Each sample's mean over its tokens but the first, given predictions as [count, tokens - 1, vocabulary]."""
-        count, predicted, _ = log_probabilities.shape
-        first = int(self.free[0] == 0)  # nothing predicts a sequence's first token
-        rows, soft = self.free[first:] - 1, soft[:, first:]
-        is_fixed = torch.ones(predicted, dtype=torch.bool, device=rows.device).index_fill(0, rows, False)
-        targets = self.ids[1:, None]
-        if self.support is None:
-            offered = log_probabilities[:, rows, : soft.shape[-1]]
-            fixed = log_probabilities.gather(2, targets.expand(count, -1, -1))[..., 0]
-        else:
-            wanted = targets.expand(-1, 1 + soft.shape[-1]).clone()
-            wanted[rows, 1:] = self.support[first:]
-            gathered = log_probabilities.gather(2, wanted.expand(count, -1, -1))
-            offered, fixed = gathered[:, rows, 1:], gathered[..., 0]
-        return -((soft * offered).sum((1, 2)) + (fixed * is_fixed).sum(1)) / max(predicted, 1)
+        soft = soft.to(table.dtype)
+        mixed = (
+            soft @ table
+            if self.support is None
+            else (soft.transpose(0, 1) @ table[self.support]).transpose(0, 1)
+        )
+        return table[self.ids].expand(len(soft), -1, -1).index_copy(1, self.free, mixed).float()
 
     def similarity(self, states: Tensor) -> Tensor:
         """The idf-weighted BERTScore recall of each sample, given its unit-length states."""

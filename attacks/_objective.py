@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -41,6 +41,12 @@ class Objective:
         self.scale = TYPICAL_MARGIN / target.logit_scale if target.protocol.score == "margin" else 1.0
         self.tokens_per_pass = TOKENS_PER_PASS[self.device.type]
         size = min(len(network.word_table) for network in self.networks)
+        # One table for all the models, so that a soft sample is mixed in a single product.
+        tables = [network.word_table for network in self.networks]
+        if (output_table := self.lm.output_table()) is not self.lm.word_table:
+            tables.append(output_table)
+        self.widths = [table.shape[1] for table in tables]
+        self.table = torch.cat([table[:size] for table in tables], dim=1).to(getattr(torch, self.precision))
         self.spellings = spellings(self.model.tokenizer.hf, size)
         self.banned = torch.tensor([not spelling for spelling in self.spellings], device=self.device)
         self.unit_words = F.normalize(self.encoder.word_table[:size], dim=1) if attack.top_tokens else None
@@ -137,32 +143,21 @@ class Objective:
             np.array([len(each.ids) for each in samples]),
         )
         labels = torch.tensor([each.label for each in samples], device=self.device)[:, None]
+        parts = [distribution.embedded(soft, self.table) for distribution, soft in group]
+        mixed = torch.cat([F.pad(part, (0, 0, 0, batch.ids.shape[1] - part.shape[1])) for part in parts])
+        for_model, for_lm, for_encoder, *untied = mixed.split(self.widths, dim=-1)
         with ExitStack() as stack:
             for network in self.networks:
                 stack.enter_context(network.computing_in(self.precision))
-            logits = self.scale * self.model(batch, self.embedded(group, self.model, batch)).logits
-            states = F.normalize(
-                self.encoder.states(batch, self.embedded(group, self.encoder, batch)), dim=-1
-            )
-            predictions = self.lm(batch, self.embedded(group, self.lm, batch)).log_softmax(-1)
+            logits = self.scale * self.model(batch, for_model).logits
+            states = F.normalize(self.encoder.states(batch, for_encoder), dim=-1)
+            fluency = self.lm.soft_cross_entropy(batch, for_lm, untied[0] if untied else for_lm)
         lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
-        by_example: Any = zip(
-            group,
-            states.split([len(soft) for _, soft in group]),
-            predictions.split([len(soft) * (len(each.ids) - 1) for each, soft in group]),
-            strict=True,
+        by_example = zip(group, states.split([len(soft) for _, soft in group]), strict=True)
+        similarity = torch.cat([each.similarity(own[:, : len(each.ids)]) for (each, _), own in by_example])
+        attack = self.attack
+        return (
+            F.relu(lead + attack.margin)
+            + attack.fluency_weight * fluency
+            - attack.similarity_weight * similarity
         )
-        naturalness = [
-            self.attack.fluency_weight
-            * each.cross_entropy(soft, predicted.unflatten(0, (len(soft), len(each.ids) - 1)))
-            - self.attack.similarity_weight * each.similarity(own_states[:, : len(each.ids)])
-            for (each, soft), own_states, predicted in by_example
-        ]
-        return F.relu(lead + self.attack.margin) + torch.cat(naturalness)
-
-    def embedded(
-        self, group: Sequence[tuple[Distribution, Tensor]], network: Network, batch: Batch
-    ) -> Tensor:
-        with network.autocast():
-            parts = [distribution.embedded(soft, network.word_table) for distribution, soft in group]
-        return torch.cat([F.pad(part, (0, 0, 0, batch.ids.shape[1] - part.shape[1])) for part in parts])

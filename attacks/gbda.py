@@ -26,7 +26,7 @@ class GBDA(Attack):
     learning_rate: float = setting(0.3, gt=0)
     initial_logit: float = setting(15.0, gt=0)
     margin: float = setting(5.0, ge=0)
-    similarity_weight: float = setting(20.0, ge=0)
+    similarity_weight: float = setting(50.0, ge=0)
     fluency_weight: float = setting(1.0, ge=0)
     top_tokens: int | None = setting(None, ge=2)  # offer each position only its likeliest tokens
     check_every: int | None = setting(None, ge=1)  # try a few samples this often, and stop at a success

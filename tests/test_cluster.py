@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from helpers import bench_command, outcomes, processes_in_session, start_bench, wait_for, write
@@ -23,6 +22,16 @@ with embedded_ray(num_cpus=0, num_gpus=0) as context:
     assert get_authentication_mode() == AuthenticationMode.TOKEN
     print("address", context.address_info["gcs_address"], flush=True)
     time.sleep(900)
+"""
+# As `ray.cluster_utils` starts a node. `ray start` offers no way to keep one on loopback.
+NODE = """
+import sys, time
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+sizes = {"num_cpus": 2, "num_gpus": 1, "object_store_memory": 2**28}
+node = Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", **sizes), head=False)
+print("started", flush=True)
+time.sleep(900)
 """
 PLUGIN = """
 import os, time
@@ -88,17 +97,18 @@ def test_a_grid_finishes_on_another_node_and_survives_its_loss(start, tiny_grid,
 
     def start_node(name):
         (tmp_path / name).mkdir()
-        ray = f"{Path(sys.executable).with_name('ray')} start --address {address} --num-cpus 2 --num-gpus 1 --object-store-memory 300000000 --block"
         environment = os.environ | {
             "NODE_FOLDER": str(tmp_path / name),
             "BENCH_HOME": str(tmp_path / name),
-            "PYTHONUNBUFFERED": "1",
         }
-        script = f"mount -t tmpfs none {driver} && exec {ray}"
+        script = f'mount -t tmpfs none {driver} && exec "$@"'
         node = start(
-            [*PRIVATE_MOUNTS, "sh", "-c", script], env=environment, stdout=subprocess.PIPE, cwd=tmp_path
+            [*PRIVATE_MOUNTS, "sh", "-c", script, "sh", sys.executable, "-c", NODE, address],
+            env=environment,
+            stdout=subprocess.PIPE,
+            cwd=tmp_path,
         )
-        assert any("runtime started" in line for line in node.stdout)
+        assert any("started" in line for line in node.stdout)
         return node
 
     doomed = start_node("doomed")

@@ -203,9 +203,7 @@ def test_derived_defenses_reuse_the_finetuned_model(run_tiny, tmp_path):
     assert len(prunable(pruned.model)) == 13
     assert (weights == 0).float().mean().item() == pytest.approx(pruned.defense.sparsity, abs=1e-3)
     np.testing.assert_allclose(scaled.logits(TEXTS), 100 * plain.logits(TEXTS), rtol=1e-3, atol=1e-3)
-    train = plain.model.features(
-        [each.fields for each in run.plan.datasets[0].prepared.data.train]
-    ).numpy()
+    train = plain.model.features([each.fields for each in run.plan.datasets[0].prepared.data.train]).numpy()
     top = np.linalg.svd(train - train.mean(0))[2][:2]
     features = train.mean(0) + (plain.model.features(TEXTS).numpy() - train.mean(0)) @ top.T @ top
     np.testing.assert_allclose(

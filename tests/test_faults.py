@@ -132,19 +132,18 @@ def test_a_driver_killed_in_training_in_a_write_and_in_an_attack_loses_nothing(r
     def kill_at(point):
         rig.arm(point)
         driver = rig.start("--workers", 1)
-        rig.tripped(point)
+        worker = rig.tripped(point)
         driver.kill()
-        wait_for(lambda: not processes_in_session(driver.pid))
+        wait_for(lambda: worker not in processes_in_session(driver.pid), 30)
 
     kill_at("training")
     rig.arm("start")
     environment = os.environ | {name: str(value) for name, value in rig.environment.items()}
-    dying = subprocess.run(
-        [sys.executable, "-c", DIE_IN_A_WRITE, *map(str, rig.arguments), "--workers=1"],
-        env=environment,
-        timeout=240,
+    arguments = [sys.executable, "-c", DIE_IN_A_WRITE, *map(str, rig.arguments), "--workers=1"]
+    rig.started.append(subprocess.Popen(arguments, env=environment, start_new_session=True))
+    assert rig.started[-1].wait(240) == -signal.SIGKILL and list(
+        (tmp_path / "run").glob("records/.*.partial")
     )
-    assert dying.returncode == -signal.SIGKILL and list((tmp_path / "run").glob("records/.*.partial"))
     kill_at("attack")
     bench_command(*rig.arguments, **rig.environment)
     assert outcomes(tmp_path / "run") == unbroken

@@ -50,9 +50,7 @@ class Constant(Finetuned):
 def test_planted_fakes_are_caught(run_tiny, tmp_path):
     defenses = ["finetune", "noise", "dropout", "rounded", "constant"]
     plugins = [write(tmp_path / "fakes.py", FAKES)]
-    run = run_tiny(
-        plugins=plugins, defenses=defenses, examples=100, settings={"grid.transfer": True}
-    )
+    run = run_tiny(plugins=plugins, defenses=defenses, examples=100, settings={"grid.transfer": True})
     table = run.table.set_index("defense")
     flags = table["flags"].to_dict()
     assert not flags["finetune"]

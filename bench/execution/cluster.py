@@ -121,7 +121,7 @@ class Cluster(ExitStack):
             self._join(str(self.placement.address))
         totals = ray.cluster_resources()
         gpus = int(totals.get("GPU", 0))
-        task = ray.remote(probe).options(num_cpus=0, num_gpus=0.01 if gpus else 0, max_calls=1)
+        task = ray.remote(num_cpus=0, num_gpus=0.01 if gpus else 0, max_calls=1)(probe)
         try:
             found = ray.get(task.remote(), timeout=PROBE_SECONDS)
         except ray.exceptions.GetTimeoutError:

@@ -21,6 +21,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 def tune_process(threads: int) -> None:
     torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # a softmax over a vocabulary is full of them, and each is slow
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor is mapped and faulted in afresh, which costs a tenth of the time.

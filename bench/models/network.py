@@ -1,12 +1,13 @@
 """What the classifier, the sentence encoder and the language models have in common."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..example import Fields
 from .batching import Batcher
@@ -74,9 +75,15 @@ class Network(nn.Module):
         finally:
             self.precision = usual
 
-    def autocast(self) -> torch.autocast:
-        reduced = self.precision != "float32"
-        return torch.autocast(self.device.type, getattr(torch, self.precision) if reduced else None, reduced)
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.precision != "float32":
+                stack.enter_context(torch.autocast(self.device.type, getattr(torch, self.precision)))
+                if self.device.type == "cpu" and torch.is_grad_enabled():
+                    # The fused kernel's bfloat16 backward pass is several times slower on a CPU.
+                    stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            yield
 
     def call_hf(self, module: Any, batch: Batch, embeddings: Tensor | None, **options: Any) -> Any:
         """The library's own forward pass. It is always given ids, by which GPT-2 finds its last token."""

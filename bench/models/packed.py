@@ -63,11 +63,11 @@ class PackedBody:
             self.layers = [_distilbert_layer(layer) for layer in body.transformer.layer]
         else:
             self.layers = [_bert_layer(layer) for layer in body.encoder.layer]
-        self._laid_out: dict[nn.Linear, Tensor] | None = None
+        self._copies: dict[Any, Tensor] | None = None
 
     def freeze(self) -> None:
-        """Promises that the weights are final, so that a copy can be kept in oneDNN's layout."""
-        self._laid_out = {}
+        """Promises that the weights are final, so that copies can be kept in faster forms."""
+        self._copies = {}
 
     def __call__(self, batch: Batch, words: Tensor, first_only: bool) -> tuple[Tensor, Tensor]:
         """The embedding block's output, and the last layer's: at every position, or at the first alone."""
@@ -110,12 +110,18 @@ class PackedBody:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
     def _linear(self, layer: nn.Linear, rows: Tensor, gelu: bool = False) -> Tensor:
-        plain_inference = rows.is_cpu and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
-        if self._laid_out is None or not (HAS_ONEDNN and plain_inference):
-            return F.gelu(layer(rows)) if gelu else layer(rows)
-        # The same float32 product. Torch's default, MKL, runs it at half the speed on AMD processors.
-        if layer not in self._laid_out:
-            self._laid_out[layer] = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
-        return torch.ops.mkldnn._linear_pointwise(
-            rows, self._laid_out[layer], layer.bias, "gelu" if gelu else "none", [], "none" if gelu else ""
-        )
+        device, copies = rows.device.type, self._copies
+        if copies is not None and torch.is_autocast_enabled(device):
+            dtype = torch.get_autocast_dtype(device)
+            if (layer, dtype) not in copies:
+                copies[layer, dtype] = layer.weight.to(dtype)
+            result = F.linear(rows, copies[layer, dtype], layer.bias)
+        elif copies is not None and HAS_ONEDNN and rows.is_cpu and not torch.is_grad_enabled():
+            # The same float32 product. Torch's default, MKL, runs it at half the speed on AMD processors.
+            if layer not in copies:
+                copies[layer] = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
+            fused = ("gelu", [], "none") if gelu else ("none", [], "")
+            return torch.ops.mkldnn._linear_pointwise(rows, copies[layer], layer.bias, *fused)
+        else:
+            result = layer(rows)
+        return F.gelu(result) if gelu else result

@@ -58,8 +58,12 @@ def export(model: Classifier, defense: Defense, folder: Path) -> None:
 def _move_bias_into_features(weights: dict[str, Tensor], head: nn.Linear, name: str) -> None:
     """GPT-2's head has no bias, but its last LayerNorm can shift the features to the same effect."""
     shift = torch.linalg.pinv(head.weight, rtol=1e-5) @ head.bias
-    if "transformer.ln_f.bias" not in weights or not torch.allclose(head.weight @ shift, head.bias, atol=1e-5):
-        raise BenchError(f"this architecture's head has no bias, so the adapter of {name} cannot be folded in")
+    if "transformer.ln_f.bias" not in weights or not torch.allclose(
+        head.weight @ shift, head.bias, atol=1e-5
+    ):
+        raise BenchError(
+            f"this architecture's head has no bias, so the adapter of {name} cannot be folded in"
+        )
     weights["transformer.ln_f.bias"] = weights["transformer.ln_f.bias"] + shift
     del weights["score.bias"]
 
