@@ -68,7 +68,7 @@ class GreedyAttack(Attack):
         return text.without(index) if self.probe == "delete" else text.replace(index, "[UNK]").fields
 
     async def candidates(self, target: Target, current: Text, index: int) -> dict[Text, float]:
-        """The edits of one word that pass the attack's own constraints, in text order, with their similarity."""
+        """One word's edits that pass the attack's own constraints, in text order, with their similarity."""
         words = [
             word for word in await self.replacements(target, current, index) if word != current.words[index]
         ]

@@ -28,7 +28,7 @@ def _is_writable(piece: str) -> bool:
 
 
 def splice(fields: Fields, edits: Sequence[tuple[Place, str]]) -> Fields:
-    """Writes each spelling over its place. Spacing changes only where the token could not be read otherwise."""
+    """Writes each spelling over its place. Spacing changes only where the token needs it."""
     texts = list(fields)
     for (field, start, end), spelling in sorted(edits, reverse=True):
         text, piece = texts[field], spelling.strip()

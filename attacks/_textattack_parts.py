@@ -81,7 +81,7 @@ def _open_or_empty(path: str, mode: str, encoding: str) -> IO[str]:
 
 def _refuse_download(url: str, *_: Any, **__: Any) -> None:
     raise BenchError(
-        f"it needs {url.rpartition('/')[2]} from TextAttack's server: run it once with TextAttack to cache that"
+        f"it needs {Path(url).name} from TextAttack's server: run it in TextAttack once to cache that"
     )
 
 

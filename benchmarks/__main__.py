@@ -13,7 +13,7 @@ from bench.jobs.hardware import probe
 from bench.jobs.workspace import Workspace, tune_process
 from bench.models.hub import find_model
 
-PARTS = ("attacks", "gpu", "gbda", "training", "scheduling")
+PARTS = ("attacks", "gpu", "gbda", "training", "scheduling", "limits")
 
 
 def parse() -> argparse.Namespace:
@@ -38,6 +38,7 @@ def parse() -> argparse.Namespace:
     add("--masked-lm", default="google-bert/bert-base-uncased", help="for bert-attack")
     add("--threads", type=int, default=torch.get_num_threads(), help="for each side")
     add("--steps", type=int, default=100, help="of GBDA")
+    add("--run", type=Path, help="for limits: a run under literature, with --meaning-check")
     add("--seconds", type=float, default=300, help="the length of the scheduling run")
     return parser.parse_args()
 
@@ -72,6 +73,10 @@ def main() -> None:
         from .scheduling import measure
 
         rows = measure(options.seconds)
+    elif options.part == "limits":
+        from .limits import calibrate
+
+        rows = calibrate(options.run)
     elif options.part == "gbda":
         from . import gbda
 
@@ -92,7 +97,7 @@ def main() -> None:
         )
     else:
         rows = attack_rows(options, device)
-    print(f"\n{probe().name}, {options.threads} threads, {options.dataset}, {options.model}\n")
+    print(f"\n{probe().name}, threads: {options.threads}\n")
     print(tabulate(rows, headers="keys", tablefmt="github"))
 
 

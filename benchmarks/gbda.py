@@ -49,7 +49,7 @@ def plain_optimisation(models: list[Any], ids: Tensor, label: int, attack: Any) 
 def compare(
     model: str, dataset: str, data_dir: Path | None, examples: int, steps: int, out: Path
 ) -> list[dict[str, Any]]:
-    """Both sides optimise over the whole vocabulary. Ours also samples and judges, and the plain loop does not."""
+    """Both sides optimise over the whole vocabulary. Only ours also samples and judges."""
     settings = {"gbda.steps": 1, "resources.lm_rows": 20_000, "resources.lm_epochs": 2}
     options = {"attacks": ["gbda"], "examples": examples, "protocol": "literature", "settings": settings}
     request = Request.for_model(

@@ -1,4 +1,4 @@
-"""How full the engine keeps a device, and what reduced precision changes. It needs neither Ray nor TextAttack."""
+"""How full the engine keeps a device, and what reduced precision changes. It needs no Ray."""
 
 import time
 from typing import Any
@@ -41,7 +41,7 @@ def compare(work: Work) -> list[dict[str, Any]]:
             "side": side,
             "device": torch.device(work.device).type,
             "queries/s": round(sum(record["queries"] for record in measured.records) / sum(measured.seconds)),
-            "share of the bare model's tokens/s": f"{measured.victim_tokens / sum(measured.seconds) / bare:.0%}",
+            "of the bare tokens/s": f"{measured.victim_tokens / sum(measured.seconds) / bare:.0%}",
             "accuracy under attack": 100
             * sum(each["outcome"] == "failed" for each in measured.records)
             / len(measured.records),

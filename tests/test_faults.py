@@ -192,7 +192,8 @@ def test_a_stuck_job_times_out_and_fails_only_its_own_cells(rig, tmp_path):
 
 
 def test_a_failed_defense_is_shown_as_incomplete_and_a_rerun_retries_it(run_tiny, tmp_path, capsys):
-    code = f"import bench\n@bench.register_defense('frail')\nclass Frail(bench.Defense):\n  def build(self, model):\n    open({str(tmp_path / 'needed')!r}).close()"
+    code = "import bench\n@bench.register_defense('frail')\nclass Frail(bench.Defense):\n"
+    code += f"  def build(self, model):\n    open({str(tmp_path / 'needed')!r}).close()"
     options = {"plugins": [write(tmp_path / "frail.py", code)], "defenses": ["finetune", "frail"]}
     run = run_tiny(**options)
     assert "frail.py, line 5: FileNotFoundError" in run.problems[0]

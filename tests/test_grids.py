@@ -85,7 +85,11 @@ def test_settings_take_effect_in_order(tmp_path):
     grid = write(
         tmp_path / "mine.toml",
         """\ufeffextends = "cpu"
-        defenses = ["subspace", { name = "wide", plugin = "subspace", rank = 50 }, { plugin = "pgd", sweep = { steps = [1, 2] } }]
+        defenses = [
+            "subspace",
+            { name = "wide", plugin = "subspace", rank = 50 },
+            { plugin = "pgd", sweep = { steps = [1, 2] } },
+        ]
         [dataset_settings.sst2.subspace]
         hsic_weight = 7
         """,

@@ -86,7 +86,8 @@ def test_editing_a_plugin_reruns_its_cells_and_no_others(run_tiny, tmp_path, cap
         ),
         ("import bench\n@bench.register_defense('x')\nclass A: ...\n", "subclass of bench.Defense"),
         (
-            "import bench\n@bench.register_defense('x')\nclass A(bench.Defense):\n  def loss(self, m, b):\n    return 1 / 0\n",
+            "import bench\n@bench.register_defense('x')\nclass A(bench.Defense):\n"
+            "  def loss(self, m, b):\n    return 1 / 0\n",
             r"mine\.py, line 5: ZeroDivisionError",
         ),
         (

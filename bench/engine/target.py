@@ -150,7 +150,7 @@ class Target:
         return (vectors[1:] * vectors[0]).sum(1).tolist()
 
     async def predict_pieces(self, text: Text, index: int, count: int) -> list[list[tuple[str, float]]]:
-        """For each piece of a word, left unmasked, the masked LM's likeliest tokens and their log-probabilities."""
+        """For each piece of a word, left unmasked, the masked LM's top tokens and log-probabilities."""
         lm = self.resources.masked_lm
         if self._reading is None or self._reading[0] is not text:
             encoded, places = lm.tokenizer.with_offsets((text.joined,))
@@ -173,7 +173,7 @@ class Target:
         return [fine and not limits.too_far(next(cosines)) for fine in passed]
 
     async def first_allowed(self, candidates: Sequence[Scored[AnyText]]) -> Scored[AnyText] | None:
-        """The first candidate within the limits. It is usually the very first, so the rest are checked late."""
+        """The first candidate within the limits. Usually that is the first, so the rest wait."""
         start = 0
         while group := candidates[start : 2 * start + 1]:
             for candidate, fine in zip(group, await self.allowed([each.text for each in group]), strict=True):

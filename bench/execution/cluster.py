@@ -83,7 +83,7 @@ class Cluster(ExitStack):
 
     def start_pool(self, jobs: int) -> Pool:
         if self.placement.workers == 0:
-            return InlinePool()
+            return InlinePool(self.placement.threads)
         import ray
 
         from .ray_pool import RayPool
@@ -126,7 +126,7 @@ class Cluster(ExitStack):
             found = ray.get(task.remote(), timeout=PROBE_SECONDS)
         except ray.exceptions.GetTimeoutError:
             raise BenchError(
-                f"the cluster granted no {'GPU' if gpus else 'worker'} in {PROBE_SECONDS} seconds: is it busy?"
+                f"the cluster granted no {'GPU' if gpus else 'worker'} in {PROBE_SECONDS} s: is it busy?"
             ) from None
         except ray.exceptions.RayError as error:
             raise BenchError(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import torch
+
 from ..errors import FatalError
 from ..jobs.base import Job, Node, Upstream
 from ..jobs.workspace import Workspace
@@ -47,7 +49,9 @@ def run_job(job: Job, workspace: Workspace, upstream: Upstream, path: Path) -> d
 class InlinePool:
     """One job at a time, in this process."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int | None) -> None:
+        if threads:
+            torch.set_num_threads(threads)
         self._workspace = Workspace()
         self._next: list[tuple[Node, Path]] = []
 

@@ -1,4 +1,4 @@
-"""Runs a plan: each job once its inputs exist, the longest chains first, and nothing that is already stored."""
+"""Runs a plan: each job once its inputs exist, the longest chains first, and nothing already stored."""
 
 import heapq
 from collections import Counter, defaultdict, deque

@@ -20,7 +20,7 @@ def model_labels(name: str, config: Mapping[str, Any]) -> list[str]:
         raise BenchError(f"{name} is a regression model; only single-label classifiers can be attacked")
     if not any("Classification" in kind for kind in config.get("architectures") or ["Classification"]):
         raise BenchError(
-            f"{name} is not a trained classifier but a {config['architectures'][0]}: train it with `bench run`"
+            f"{name} is not a trained classifier but a {config['architectures'][0]}: see `bench run`"
         )
     return [by_id.get(index, str(index)) for index in range(count)]
 

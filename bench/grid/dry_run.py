@@ -71,7 +71,8 @@ def describe(nodes: list[Node], outline: Outline) -> Iterator[str]:
     yield from (node.name for node in nodes)
     kinds = Counter(node.job.kind for node in nodes)
     yield f"\n{len(nodes):,} jobs: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-    yield f"Model {grid.file.model}, protocol {grid.protocol.name}, up to {grid.file.examples:,} examples, seeds {grid.file.seeds}"
+    yield f"Model {grid.file.model}, protocol {grid.protocol.name}"
+    yield f"Up to {grid.file.examples:,} examples, seeds {grid.file.seeds}"
     yield f"Training: {_listed(vars(grid.training))}"
     plugins = [*((row.name, row.defense) for row in grid.all_rows), *grid.attacks.items()]
     yield from dict.fromkeys(

@@ -92,7 +92,7 @@ class Inputs:
         return self._stored(f"{len(train):,} texts of {source}", train, held_out)
 
     def pretrained_lm(self, victim: str) -> Asset | None:
-        """The user's language model, or GPT-2 for a victim of its family, if it has the victim's very tokens."""
+        """The user's language model, or GPT-2 for its own family, if it has the victim's very tokens."""
         chosen = self.grid.resources.lm
         config = self.config(victim)
         if not chosen and config.get("model_type") != "gpt2":
@@ -103,7 +103,7 @@ class Inputs:
             return self.model(name)
         if chosen:
             raise BenchError(
-                f"the language model {chosen} has other tokens than {victim}: leave out --lm to have one built"
+                f"the language model {chosen} has other tokens than {victim}: leave out --lm to build one"
             )
         return None
 

@@ -80,12 +80,10 @@ def _language_model(resources: dict[str, Asset], node: Node | None) -> str:
     corpus = resources["corpus"].name
     if node is None:
         return f"Language model: {resources['lm'].name}, with word frequencies from {corpus}"
-    facts = node.result.facts if node.result else {}
-    quality = (
-        facts
-        and f" (held-out perplexity {facts['perplexity']:.0f}; a bigram model has {facts['bigram_perplexity']:.0f})"
-    )
-    return f"Language model: built from {corpus}{quality or ''}"
+    if node.result is None:
+        return f"Language model: to be built from {corpus}"
+    own, bigram = (round(node.result.facts[key]) for key in ("perplexity", "bigram_perplexity"))
+    return f"Language model: built from {corpus} (held-out perplexity {own}; a bigram model has {bigram})"
 
 
 def _attacks(plan: Plan) -> dict[str, Any]:

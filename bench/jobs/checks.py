@@ -48,7 +48,7 @@ class AuditJob(Job):
         return {"digest": store.digest(findings), "audit": findings}
 
     def _check_labels(self, logits: np.ndarray) -> None:
-        """Stops the run if accuracy is near chance, and another pairing of the classes would clearly fix it."""
+        """Stops the run if accuracy is near chance, and pairing the classes anew would clearly fix it."""
         task = self.victim.task
         confusion = np.zeros((len(task.labels), logits.shape[1]), int)
         np.add.at(confusion, ([example.label for example in task.reference], logits.argmax(1)), 1)
@@ -67,8 +67,8 @@ class AuditJob(Job):
                 f"{task.labels[own]}={order[their]}" for own, their in zip(ours, theirs, strict=True)
             )
             raise FatalError(
-                f"clean accuracy is {accuracy:.0%}, but it would be {fixed / total:.0%} with the labels paired "
-                f"differently: run again with --label-map '{pairs}'"
+                f"clean accuracy is {accuracy:.0%}, but it would be {fixed / total:.0%} with the labels "
+                f"paired differently: run again with --label-map '{pairs}'"
             )
 
 

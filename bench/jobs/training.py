@@ -163,8 +163,9 @@ class LanguageModelJob(_Training):
             )
             if self.must_beat_bigram and perplexity >= bigram:
                 raise BenchError(
-                    f"the language model (perplexity {perplexity:.0f}) does not beat a bigram model ({bigram:.0f}): "
-                    "give more text with --lm-corpus, raise resources.lm_epochs, or name a model with --lm"
+                    f"the language model does not beat a bigram model (perplexity {perplexity:.0f} against "
+                    f"{bigram:.0f}): give more text with --lm-corpus, "
+                    "raise resources.lm_epochs, or name a model with --lm"
                 )
             model.hf.save_pretrained(loop.folder)
             model.tokenizer.hf.save_pretrained(loop.folder)

@@ -27,7 +27,7 @@ class MaskedLM(Network):
 
     @torch.no_grad()
     def predict(self, requests: Sequence[tuple[Tensor, int]]) -> list[list[list[tuple[str, float]]]]:
-        """For each (states, k) and each of its positions, the k likeliest tokens and their log-probabilities."""
+        """For each (states, k) and each of its positions, the top k tokens and their log-probabilities."""
         log_probabilities = self._head(torch.cat([states for states, _ in requests])).log_softmax(-1)
         known = log_probabilities[:, : len(self.tokenizer.hf)]
         top = known.topk(min(max(k for _, k in requests), known.shape[1]))

@@ -37,5 +37,5 @@ class Attack(Plugin):
         return self.needs, []
 
     def surrogate(self) -> str | None:
-        """For an attack that transfers: "finetune" or a checkpoint, to be `target.model` in the victim's place."""
+        """For an attack that transfers: "finetune" or a checkpoint, which becomes `target.model`."""
         return None
