@@ -19,7 +19,7 @@ class GreedyAttack(Attack):
     """
 
     stop_words: Literal["nltk", "textfooler"] = "nltk"
-    probe_all_words: bool = False  # as TextAttack did up to 0.3.5; it changes only the query count
+    probe_all_words: bool = False  # as TextAttack did up to 0.3.5, which costs more queries
     min_similarity: float = -1.0
 
     probe: ClassVar[Literal["delete", "unk"]] = "delete"
@@ -39,7 +39,9 @@ class GreedyAttack(Attack):
 
     async def run(self, target: Target) -> Text:
         best = target.clean
-        for index in await self.ranking(target):
+        ranking = await self.ranking(target)
+        for done, index in enumerate(ranking, 1):
+            target.progress = done / len(ranking)
             if not target.queries_left or len(best.text.edits) >= self.max_changes(target):
                 break
             similarity = await self.candidates(target, best.text, index)

@@ -45,6 +45,7 @@ class GBDA(Attack):
         tried: dict[Fields, Scored[Fields] | None] = {target.text.fields: None}
         for step in range(1, self.steps + 1):
             await merged(objective.step, [distribution], patient=True)
+            target.progress = step / self.steps
             if step < self.steps and not (self.check_every and step % self.check_every == 0):
                 continue
             for tokens in distribution.hard_samples(

@@ -42,6 +42,7 @@ class TextBugger(GreedyAttack):
     """Misspells the most important words or swaps them for synonyms (Li et al. 2019), as TextAttack does.
 
     There, an inserted space shifts the later positions by one word. Here they stay as they were ranked.
+    Its neighbours come from the grid's table, which stops at a cosine of 0.5.
     """
 
     needs: ClassVar[Collection[str]] = ("synonyms",)

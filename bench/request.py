@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,7 +96,7 @@ class Request:
             "examples": 200,
             "shard_size": 25,
         }
-        return cls("attack", table, given)
+        return cls(re.sub(r"[^\w.-]+", "_", f"attack-{row['name']}-{Path(data).stem}"), table, given)
 
     def describe(self) -> Iterator[str]:
         return describe_plan(self.grid, self.out, self.options.data_dir)

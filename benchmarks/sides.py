@@ -145,7 +145,7 @@ def _recipe(work: Work, fix_padding: bool) -> Any:
 
     with mock.patch.object(swap, "__init__", with_our_masked_lm):
         recipe = TextAttackRecipe(variant=work.attack)
-        synonyms = resources.synonyms
+        synonyms = resources.synonyms if "synonyms" in work.assets else {}
         return build_with(
             lambda: recipe.build(wrapper),
             lambda: synonyms,

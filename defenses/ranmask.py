@@ -14,7 +14,8 @@ TEXTS_AT_ONCE = 64
 class RanMASK(Defense):
     """Trains on randomly masked texts, and predicts from an ensemble of maskings (Zeng et al. 2023).
 
-    Both texts of a pair are masked, since attacks may edit either. No certificate is computed.
+    Both texts of a pair are masked, since attacks may edit either. No certificate is computed. The rate
+    is the authors' for SST-2; they use 0.7 and more on long texts.
     """
 
     rate: float = setting(0.3, ge=0, lt=1)

@@ -80,6 +80,14 @@ def bases(tiny_base, tmp_path_factory):
         "roberta": transformers.RobertaConfig(
             vocab_size=700, max_position_embeddings=514, type_vocab_size=1, **sizes
         ),
+        "bart": transformers.BartConfig(
+            vocab_size=700,
+            d_model=32,
+            encoder_layers=1,
+            decoder_layers=1,
+            encoder_ffn_dim=32,
+            decoder_ffn_dim=32,
+        ),
         "gpt2": transformers.GPT2Config(
             vocab_size=700, n_embd=32, n_layer=2, n_head=2, bos_token_id=5, eos_token_id=5
         ),
@@ -88,7 +96,7 @@ def bases(tiny_base, tmp_path_factory):
         torch.manual_seed(0)
         kind = transformers.AutoModelForCausalLM if name == "gpt2" else transformers.AutoModel
         kind.from_config(config).save_pretrained(root / name)
-        if name in ("roberta", "gpt2"):
+        if name in ("roberta", "gpt2", "bart"):
             bpe.save_model(str(root / name))
         else:
             shutil.copy(tiny_base / "vocab.txt", root / name)

@@ -58,7 +58,8 @@ def test_the_command_prints_a_table_and_examples(attack, tiny_checkpoint, tiny_b
         cwd=tmp_path,
     )
     records = [
-        json.loads(line) for line in bench_command("export", "runs/attack", cwd=tmp_path)[0].splitlines()
+        json.loads(line)
+        for line in bench_command("export", "runs/attack-checkpoint-mine", cwd=tmp_path)[0].splitlines()
     ]
     assert {record["attack"] for record in records} == {"textfooler", "textbugger", "bert-attack"} and len(
         records

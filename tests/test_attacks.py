@@ -1,6 +1,8 @@
 import itertools
+import json
 import math
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -180,12 +182,15 @@ def test_gbda_transfers_to_a_plain_function_and_is_otherwise_not_applicable(
         assert found <= expected and found - {"failed"}
 
 
-def test_a_language_model_must_have_the_very_tokens(run_tiny, bases, tmp_path):
-    reordered = transformers.AutoTokenizer.from_pretrained(bases["distilbert"]).get_vocab()
-    write(tmp_path / "lm" / "vocab.txt", "\n".join(sorted(reordered)))
-    transformers.AutoModel.from_pretrained(bases["distilbert"]).save_pretrained(tmp_path / "lm")
+def test_a_language_model_must_be_causal_and_have_the_very_tokens(run_tiny, bases, tmp_path):
+    with pytest.raises(bench.BenchError, match="not a causal language model"):
+        run_tiny(attacks=["gbda"], lm=bases["bert"])
+    shutil.copytree(bases["gpt2"], tmp_path / "lm", ignore=shutil.ignore_patterns("tokenizer.json"))
+    tokens = transformers.AutoTokenizer.from_pretrained(bases["gpt2"]).get_vocab()
+    tokens["a"], tokens["b"] = tokens["b"], tokens["a"]
+    write(tmp_path / "lm" / "vocab.json", json.dumps(tokens))
     with pytest.raises(bench.BenchError, match="has other tokens"):
-        run_tiny(attacks=["gbda"], lm=tmp_path / "lm")
+        run_tiny(model=bases["gpt2"], attacks=["gbda"], lm=tmp_path / "lm")
 
 
 def test_a_language_model_that_loses_to_a_bigram_is_refused(run_tiny, tmp_path):

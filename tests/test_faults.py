@@ -183,11 +183,14 @@ def test_ray_is_private_and_ctrl_c_leaves_no_process(rig, tmp_path):
     wait_for(lambda: not processes_in_session(driver.pid), 30)
 
 
-def test_a_stuck_job_times_out_and_fails_only_its_own_cells(rig, tmp_path):
+def test_a_stuck_job_and_an_unpicklable_one_fail_only_their_own_cells(rig, tmp_path):
     rig.arm("training")
-    changes = ["--defenses", "wired,finetune", "--attacks", "wired-bugger", "--timeout", 20]
+    locked = "import bench, threading\nLOCK = threading.Lock()\n@bench.register_defense('locked')\n"
+    locked += "class Locked(bench.Defense):\n  def build(self, model): LOCK.locked()"
+    rig.arguments += ["--plugin", write(tmp_path / "locked.py", locked)]
+    changes = ["--defenses", "wired,locked,finetune", "--attacks", "wired-bugger", "--timeout", 20]
     _, err = bench_command(*rig.arguments, *changes, expect=1, **rig.environment)
-    assert "no progress for 20 seconds" in err
+    assert "no progress for 20 seconds" in err and "cannot be sent to a worker" in err
     assert set(bench.export(tmp_path / "run")["defense"]) == {"finetune"}
 
 

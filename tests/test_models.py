@@ -28,7 +28,7 @@ def library_logits(model, text):
 
 
 @pytest.mark.parametrize("texts", [SINGLES, PAIRS], ids=["singles", "pairs"])
-@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "electra"])
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "electra", "bart"])
 def test_logits_and_gradients_match_the_library(bases, architecture, texts):
     model = Classifier.from_base(bases[architecture], ["a", "b", "c"], 48, "cpu").eval()
     for parameter in model.parameters():
@@ -44,7 +44,7 @@ def test_logits_and_gradients_match_the_library(bases, architecture, texts):
     np.testing.assert_allclose(model.freeze().logits(texts), expected.detach(), atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "electra"])
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "electra", "bart"])
 def test_given_embeddings_are_used_and_empty_text_is_scored(bases, architecture):
     model = Classifier.from_base(bases[architecture], ["a", "b"], 48, "cpu").eval()
     batch = model.encode([("good film",), ("",)])
@@ -119,6 +119,21 @@ def test_half_precision_weights_load_as_float32(tiny_checkpoint, tmp_path):
     assert {each.dtype for each in Classifier.from_checkpoint(tmp_path, 48, "cpu").parameters()} == {
         torch.float32
     }
+
+
+def test_bart_reads_a_text_that_holds_its_end_token(bases):
+    model = Classifier.from_base(bases["bart"], ["a", "b"], 48, "cpu").freeze()
+    assert model.logits([("good </s> film",), ("good",)]).shape == (2, 2)
+
+
+def test_a_model_that_padding_would_change_is_refused(tiny_base):
+    from transformers import XLNetConfig, XLNetForSequenceClassification
+
+    hf = XLNetForSequenceClassification(
+        XLNetConfig(vocab_size=99, d_model=16, n_layer=1, n_head=2, d_inner=16)
+    )
+    with pytest.raises(BenchError, match="padding on the right"):
+        Classifier(hf, tiny_base, 48, "cpu")
 
 
 def test_a_folder_without_weights_is_refused(tmp_path):

@@ -103,6 +103,39 @@ def test_a_broken_plugin_is_named_with_its_line(tmp_path, code, message):
         list(check_plugin("x", [write(tmp_path / "mine.py", code)]))
 
 
+def test_a_new_default_needs_no_annotation():
+    class Short(bench.plugins.registry.DEFENSES.get("freelb")):
+        steps = 2
+        cost = 1
+
+    assert (Short().steps, Short(steps=3).steps) == (2, 3) and "cost" not in Short().settings()
+
+
+def test_a_file_that_a_setting_names_or_the_code_imports_is_part_of_the_key(run_tiny, tmp_path, capsys):
+    code = f"""
+        from pathlib import Path
+        import bench
+
+        @bench.register_defense("listed")
+        class Listed(bench.Defense):
+            words: Path = Path({str(tmp_path / "words.txt")!r})
+
+            def unused(self):
+                import sibling
+        """
+    options = {"plugins": [write(tmp_path / "listed.py", code)], "defenses": ["listed"], "examples": 1}
+    for words, sibling, expected in [
+        ("a", "x = 1", 3),
+        ("a", "x = 1", 0),
+        ("b", "x = 1", 3),
+        ("b", "x = 2", 3),
+    ]:
+        write(tmp_path / "words.txt", words)
+        write(tmp_path / "sibling.py", sibling)
+        run_tiny(**options)
+        assert jobs_run(capsys) == expected
+
+
 def test_built_ins_use_only_the_public_api():
     imports = [
         line

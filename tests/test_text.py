@@ -20,7 +20,11 @@ SENTENCES = st.lists(st.sampled_from(["a", "b", "cc", "dd", ","]), max_size=9)
         ("a terrible film", "a terr ible fi lm", 2),
         ("terrible film", "terr\u200bible film", 1),
         ("a well-made film", "a well- made film", 1),
-        ("good film", "good  film ", 0),
+        ("good film", "good film ", 0),
+        ("a good film", "a\tgood  film", 2),
+        ("good film", "first-rate film", 1),
+        ("good film", "dull-awful-boring film", 3),
+        ("not-so-bad film", "not-so-bda film", 1),
         ("good film", "good film !!!", 3),
         ("good film", "really very bad film", 3),
         ("", "x", 1),
@@ -72,7 +76,7 @@ def test_words_and_windows():
 
 
 def test_negations():
-    assert count_negations("It isn’t bad, does n't drag, and I dont mind. Never! A knot.") == 4
+    assert count_negations("It isn’t bad, does n't drag, and I dont mind. Never! A knot, not-so-bad.") == 5
 
 
 def test_standard_limits():

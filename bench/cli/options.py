@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 RunDir = Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: runs/GRID.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: under runs/.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Read built-in datasets from here, not the Hub.")]
 Synonyms = Annotated[
     str | None, Option(metavar="FILE", help="Word vectors as text, or a JSON neighbour table.")

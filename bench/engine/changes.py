@@ -4,7 +4,8 @@ import re
 
 from ..text import WORD, words_of
 
-_UNIT = re.compile(rf"{WORD.pattern}|\S")
+_UNIT = re.compile(rf"{WORD.pattern}|\S|\s{(2,)}|[^\S ]")  # a single space is free
+_JOINER = re.compile("[-_*@]+")
 MAX_PIECES = 3  # that one word may be cut into and still count as one change
 
 _NEGATIONS = "no not never none nobody nothing nowhere neither nor noone cannot without"
@@ -13,7 +14,8 @@ NEGATIONS = frozenset(_NEGATIONS.split()) | {f"{verb}nt" for verb in _CONTRACTED
 
 
 def count_negations(text: str) -> int:
-    return sum(word in NEGATIONS or word.endswith("n't") for word in words_of(text.lower().replace("’", "'")))
+    words = words_of(_JOINER.sub(" ", text.lower().replace("’", "'")))
+    return sum(word in NEGATIONS or word.endswith("n't") for word in words)
 
 
 def count_changes(original: str, edited: str) -> int:
@@ -21,7 +23,10 @@ def count_changes(original: str, edited: str) -> int:
 
     Ukkonen's algorithm, which keeps the furthest point on each diagonal, so few changes take little time.
     """
-    old, new = _UNIT.findall(original), _UNIT.findall(edited)
+    old = _UNIT.findall(original)
+    # A phrase strung together with hyphens must not pass for one word.
+    most_parts = max(2, *(len(_JOINER.split(unit)) for unit in [*old, "-"] if not unit.isalnum()))
+    new = [part for unit in _UNIT.findall(edited) for part in _taken_apart(unit, most_parts)]
 
     def slide(at: int, diagonal: int) -> int:
         while at < len(old) and at + diagonal < len(new) and old[at] == new[at + diagonal]:
@@ -45,6 +50,10 @@ def count_changes(original: str, edited: str) -> int:
                     furthest[moved] = reached[moved] = slide(at + taken, moved)
         frontier = reached
     return changes
+
+
+def _taken_apart(unit: str, most_parts: int) -> list[str]:
+    return [unit] if unit.isalnum() or len(parts := _JOINER.split(unit)) <= most_parts else parts
 
 
 def _is_cut(word: str, pieces: list[str]) -> bool:

@@ -31,6 +31,7 @@ def attack_examples(
     limits = {example: arena.limits(example.fields, attack.frozen_column) for example in examples}
     records = {example: _new_record(example, limits[example]) for example in examples}
     proposals: dict[Example, Fields] = {}
+    searching: set[Target] = set()
     searched = 0
 
     async def screen(example: Example) -> None:
@@ -41,6 +42,7 @@ def attack_examples(
     async def search(example: Example) -> None:
         nonlocal searched
         target = Target(arena, example, limits[example])
+        searching.add(target)
         try:
             with suppress(OutOfQueries):
                 (target.clean,) = await target.query([target.text])
@@ -48,6 +50,7 @@ def attack_examples(
                     proposals[example] = fields_of(found)
         finally:
             records[example].update(queries=target.queries, out_of_queries=not target.queries_left)
+            searching.remove(target)
             searched += 1
             report()
 
@@ -70,7 +73,7 @@ def attack_examples(
                 records[example].update(outcome="error", note=describe_error(error), out_of_queries=False)
 
     def report() -> None:
-        on_progress(searched / len(examples))
+        on_progress((searched + sum(target.progress for target in searching)) / len(examples))
 
     phase(screen, examples, IN_FLIGHT)
     purpose = (arena.seed, *(example.id for example in examples))

@@ -80,6 +80,7 @@ class Target:
         self.protocol, self.resources, self.columns = arena.protocol, arena.resources, arena.columns
         self.rng = seeds.generator(arena.seed, example.id)
         self.queries = 0
+        self.progress = 0.0  # a long search may raise this towards 1, for the progress bar
         self.budget = arena.protocol.budget(limits.words)
         self._scores: dict[int, Any] = {}
         self._vectors: dict[int, Any] = {}

@@ -117,8 +117,15 @@ class Victim:
     def _draw(self, inputs: Sequence[Any], precision: str) -> np.ndarray:
         if self.model is None:
             return self.logits(inputs)
-        with self.model.computing_in(precision):
-            return _checked(self._bare.logits_of(inputs), len(inputs)) if self._bare else self.logits(inputs)
+        try:
+            with self.model.computing_in(precision):
+                return (
+                    _checked(self._bare.logits_of(inputs), len(inputs)) if self._bare else self.logits(inputs)
+                )
+        except BenchError:  # some models overflow in float16
+            if precision == "float32":
+                raise
+        return self._draw(inputs, "float32")
 
 
 def call_function(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:
@@ -126,9 +133,10 @@ def call_function(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarra
 
 
 def _checked(scores: Any, count: int, dtype: type = np.float32) -> np.ndarray:
-    scores = np.array(
-        scores.detach().float().cpu().numpy() if torch.is_tensor(scores) else scores, dtype=dtype
-    )
+    try:
+        scores = np.array(scores.detach().float().cpu().numpy() if torch.is_tensor(scores) else scores, dtype)
+    except (TypeError, ValueError) as error:
+        raise BenchError(f"the victim must give a row of numbers for each text: {error}") from error
     if scores.ndim != 2 or len(scores) != count or scores.shape[1] < 2:
         raise BenchError(
             f"the victim must give a score for each class, as [{count}, classes], not {list(scores.shape)}"

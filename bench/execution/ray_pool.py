@@ -1,5 +1,6 @@
 """A pool of Ray actors that are replaced when they die or stall."""
 
+import pickle
 import time
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from .worker import Worker
 
 POLL_SECONDS = 0.5
 SECONDS_WITHOUT_WORKERS = 180
+UNPICKLABLE = "the plugin cannot be sent to a worker, so make such objects inside its methods"
 
 
 @dataclass(eq=False)
@@ -52,7 +54,10 @@ class RayPool:
         return [slot for slot in self._slots if slot.pending is None]
 
     def submit(self, worker: _Slot, node: Node, path: Path) -> None:
-        worker.pending = worker.actor.run.remote(node.job, node.upstream, path)
+        try:
+            worker.pending = worker.actor.run.remote(node.job, node.upstream, path)
+        except (TypeError, pickle.PicklingError) as error:
+            worker.pending = ray.put(Failure(f"{UNPICKLABLE}: {error.__cause__ or _last_line(error)}"))
         worker.node, worker.beat, worker.heard = node, (worker.beat[0], 0.0), time.monotonic()
 
     def wait(self) -> Iterator[Finished]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from .. import store
-from ..errors import FatalError
+from ..errors import BenchError, FatalError
 from ..jobs.base import ModelJob, Node, load_result, save_result
 from .pool import Failure, Finished, Pool
 from .progress import Progress
@@ -38,6 +38,7 @@ class Scheduler:
         self.running: dict[Node, tuple[str, BaseFileLock | None]] = {}
         self.loaded: dict[Hashable, Hashable] = {}  # each worker's last model
         self.tries: Counter[Node] = Counter()
+        self.awaited: set[Node] = set()
         self._order = count()
 
     def run(self, start_pool: Callable[[], Pool], on_tick: Callable[[], None] = lambda: None) -> None:
@@ -99,7 +100,16 @@ class Scheduler:
                         lock.acquire(blocking=False)
                 except Timeout:  # another run is training the same model
                     busy_elsewhere.append((node, key))
+                    if node not in self.awaited:
+                        self.awaited.add(node)
+                        self.progress.say(
+                            f"`{node.name}` waits for another run, which is training that model"
+                        )
                     continue
+                except OSError as error:
+                    raise BenchError(
+                        f"cannot write to {store.home()}: {error.strerror}; set BENCH_HOME"
+                    ) from error
                 if self._reuse(node, key):
                     if lock:
                         lock.release()

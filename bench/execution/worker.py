@@ -1,5 +1,6 @@
 """The Ray actor that runs jobs, and its workspace on a node that cannot see the driver's disk."""
 
+import os
 import shutil
 import time
 import uuid
@@ -8,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import ray
+import torch
 from filelock import FileLock
 
 from .. import store
 from ..assets import Asset
 from ..jobs.base import Job, Upstream
 from ..jobs.workspace import Workspace, tune_process
+from ..models.batching import Batcher
 from .courier import CHUNK_BYTES
 from .pool import Failure, run_job
 
@@ -24,6 +27,8 @@ class Worker:
     def __init__(self, number: int, courier: Any, driver_node: str, threads: int) -> None:
         tune_process(threads)
         self._number, self._courier, self._last_beat = number, courier, 0.0
+        self._share_done = 0.0
+        Batcher.after_batch.append(lambda: self._beat(self._share_done))
         is_local = ray.get_runtime_context().get_node_id() == driver_node
         self._workspace = Workspace(self._beat) if is_local else RemoteWorkspace(self._beat, courier)
 
@@ -33,9 +38,18 @@ class Worker:
     def run(self, job: Job, upstream: Upstream, path: Path) -> dict[str, Any] | Failure:
         self._last_beat = 0
         self._beat(0)
-        return run_job(job, self._workspace, upstream, path)
+        outcome = run_job(job, self._workspace, upstream, path)
+        if torch.cuda.is_initialized():
+            try:
+                torch.cuda.synchronize()
+            except (
+                RuntimeError
+            ):  # a broken CUDA context would fail every later job, so a new worker takes over
+                os._exit(1)
+        return outcome
 
     def _beat(self, share_done: float) -> None:
+        self._share_done = share_done
         if time.monotonic() - self._last_beat > SECONDS_BETWEEN_BEATS:
             self._last_beat = time.monotonic()
             self._courier.beat.remote(self._number, share_done)

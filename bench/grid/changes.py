@@ -61,12 +61,12 @@ def _assign_named(table: Table, name: str, key: str, value: Any) -> Table:
         entries = list(table.get(section, []))
         for index, entry in enumerate(entries):
             if isinstance(entry, dict) and entry_name(entry) == name:
-                entries[index] = entry | {key: value}
                 if key in entry.get("sweep", {}):
-                    entries[index]["sweep"] = {key: value if isinstance(value, list) else [value]}
-                    del entries[index][key]
-                    return table | {section: entries}
-                is_own_name = entry.get("plugin") != name
+                    entries[index] = entry | {"sweep": {key: value if isinstance(value, list) else [value]}}
+                    is_own_name |= isinstance(value, list)
+                else:
+                    entries[index] = entry | {key: value}
+                is_own_name |= entry.get("plugin") != name
         table = table | {section: entries}
     if is_own_name:
         return table

@@ -99,6 +99,9 @@ class Inputs:
             return None
         own = any("LMHead" in kind for kind in config.get("architectures") or [])
         name = chosen or (victim if own else "openai-community/gpt2")
+        kinds = self.config(name).get("architectures") or ["CausalLM"]
+        if not any("CausalLM" in kind or "LMHead" in kind for kind in kinds):
+            raise BenchError(f"{name} is not a causal language model but a {kinds[0]}")
         if self._same_vocabulary(name, victim):
             return self.model(name)
         if chosen:

@@ -1,6 +1,7 @@
 """The description of a run, from which its records are found and reported. See docs/records.md."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 from .. import store
@@ -92,7 +93,16 @@ def _attacks(plan: Plan) -> dict[str, Any]:
         needs, notes = plan.prepared_attacks[name]
         inputs: dict[str, Any] = {kind: asset.digest for kind, asset in plan.inputs.resources(needs).items()}
         if "lm" in needs:
-            inputs |= {key: value for key, value in vars(plan.grid.resources).items() if key.startswith("lm")}
+            names = plan.grid.resources
+            corpus = names.lm_corpus and store.files_digest(Path(names.lm_corpus).expanduser())
+            inputs["lm"] = [
+                names.lm and plan.inputs.model(names.lm).digest,
+                corpus,
+                names.lm_rows,
+                names.lm_epochs,
+            ]
+        if (source := attack.surrogate()) not in (None, "finetune"):
+            inputs["surrogate"] = plan.inputs.model(str(source)).digest
         digest = store.digest([ATTACK_VERSION, identity(attack), inputs])
         described[name] = {
             "plugin": attack.name,

@@ -78,6 +78,9 @@ class VictimSpec:
             model = Classifier.from_checkpoint(workspace.fetch(self.checkpoint), length, device)
             for parameter in model.head.parameters():
                 parameter.data = parameter.data[list(self.class_order)]
+            config = model.hf.config
+            config.id2label = {index: config.id2label[old] for index, old in enumerate(self.class_order)}
+            config.label2id = {label: index for index, label in config.id2label.items()}
             return model
         assert trained is not None
         name = checkpoint.weights_file(self.epoch)

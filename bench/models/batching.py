@@ -1,7 +1,7 @@
 """Running a model over many texts, in length-sorted batches."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +15,8 @@ TOKENS_PER_BATCH = {"cpu": 1536, "cuda": 32768}
 
 
 class Batcher:
+    after_batch: ClassVar[list[Callable[[], None]]] = []  # how a worker shows that a long call is not stuck
+
     def __init__(self, tokenizer: Tokenizer, device: torch.device) -> None:
         self.tokenizer = tokenizer
         self.device = device
@@ -43,4 +45,6 @@ class Batcher:
                 continue
             results.append((indices, output))
             done += len(indices)
+            for listener in self.after_batch:
+                listener()
         return results

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .network import Network, load_pretrained
+from .network import Network, load_trained
 from .tokens import Batch, Encoded
 
 
 class CausalLM(Network):
     @classmethod
     def load(cls, folder: Path, max_length: int, device: str) -> "CausalLM":
-        return cls(load_pretrained("AutoModelForCausalLM", folder), folder, max_length, device).freeze()
+        return cls(
+            load_trained("AutoModelForCausalLM", folder, "language model"), folder, max_length, device
+        ).freeze()
 
     def forward(self, batch: Batch) -> Tensor:
         """The logits for each token but the first of each text, as [tokens, vocabulary], text after text."""

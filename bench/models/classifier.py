@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ..errors import BenchError
 from ..example import Fields
-from .network import Network, load_pretrained
+from .network import Network, load_pretrained, load_trained
 from .tokens import Batch, Encoded
 
 
@@ -41,6 +42,8 @@ class Classifier(Network):
         hf.set_submodule(self._head_name, nn.Identity())
         self.adapter: nn.Module = nn.Identity()
         self.scaffold = nn.ModuleDict()  # modules that are trained with the model and then dropped
+        if not self.packed:
+            self._check_padding()
 
     @classmethod
     def from_base(cls, folder: Path, labels: Sequence[str], max_length: int, device: str) -> "Classifier":
@@ -58,9 +61,7 @@ class Classifier(Network):
     @classmethod
     def from_checkpoint(cls, folder: Path, max_length: int, device: str) -> "Classifier":
         """A classifier that was trained elsewhere."""
-        hf, loaded = load_pretrained("AutoModelForSequenceClassification", folder, output_loading_info=True)
-        if missing := sorted(loaded["missing_keys"]):
-            raise BenchError(f"the model is not a trained classifier: it has no weights for {missing[0]}")
+        hf = load_trained("AutoModelForSequenceClassification", folder, "classifier")
         return cls(hf, folder, max_length, device)
 
     @property
@@ -104,6 +105,20 @@ class Classifier(Network):
             yield self.hf
         finally:
             self.hf.set_submodule(self._head_name, nn.Identity())
+
+    @torch.no_grad()
+    def _check_padding(self) -> None:
+        """XLNet, for one, classifies the last position, so a text's logits would depend on its batch."""
+        was_training, rows = self.hf.training, self.tokenizer.encode([("a",), ("a a a a",)])
+        self.hf.eval()
+        batches = [self.tokenizer.collate(some, self.word_table.device) for some in (rows[:1], rows)]
+        alone, padded = (self.call_hf(self.hf, batch, None).logits[0] for batch in batches)
+        self.hf.train(was_training)
+        if not torch.allclose(alone, padded, atol=1e-3, rtol=1e-3):
+            raise BenchError(
+                f"{type(self.hf).__name__} is changed by padding on the right, so it cannot be a victim: "
+                "wrap it in a function for bench.attack"
+            )
 
     def _pool(self, first: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """The features, and the dropout that this architecture puts before its head."""

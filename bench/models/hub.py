@@ -27,7 +27,10 @@ def is_at_hand(name: str) -> bool:
 
 
 def read_config(model: Asset) -> dict[str, Any]:
-    return json.loads((model.path / "config.json").read_bytes())
+    try:
+        return json.loads((model.path / "config.json").read_bytes())
+    except ValueError as error:
+        raise BenchError(f"the config.json of {model.name} is not JSON: {error}") from error
 
 
 def _matching(folder: Path, patterns: list[str]) -> list[Path]:

@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .network import Network, load_pretrained
+from .network import Network, load_trained
 from .tokens import Encoded
 
 
 class MaskedLM(Network):
     def __init__(self, folder: Path, device: str, precision: str = "float32") -> None:
-        super().__init__(load_pretrained("AutoModelForMaskedLM", folder), folder, 512, device)
+        super().__init__(
+            load_trained("AutoModelForMaskedLM", folder, "masked language model"), folder, 512, device
+        )
         self.freeze().precision = precision
         self._special = set(self.tokenizer.hf.all_special_tokens)
 

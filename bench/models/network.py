@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ..errors import BenchError
 from ..example import Fields
 from .batching import Batcher
 from .packed import PackedBody, can_pack
@@ -25,6 +26,14 @@ def load_pretrained(kind: str, folder: Path, **options: Any) -> Any:
     return loader.from_pretrained(folder, dtype=torch.float32, trust_remote_code=False, **options)
 
 
+def load_trained(kind: str, folder: Path, role: str) -> Any:
+    """Refuses a checkpoint whose head the library would have to fill with random weights."""
+    hf, loaded = load_pretrained(kind, folder, output_loading_info=True)
+    if missing := sorted(loaded["missing_keys"]):
+        raise BenchError(f"the model is not a trained {role}: it has no weights for {missing[0]}")
+    return hf
+
+
 class Network(nn.Module):
     """A Hugging Face model with its tokenizer, on a device."""
 
@@ -35,7 +44,8 @@ class Network(nn.Module):
         positions = getattr(hf.config, "max_position_embeddings", None) or max_length
         if "roberta" in hf.config.model_type:  # its first two positions are reserved
             positions -= 2
-        self.tokenizer = Tokenizer(folder, min(max_length, positions) if positions > 0 else max_length)
+        max_length = min(max_length, positions) if positions > 0 else max_length
+        self.tokenizer = Tokenizer(folder, max_length, counts_ends=hf.config.is_encoder_decoder)
         self.batcher = Batcher(self.tokenizer, self.device)
         self.packed = PackedBody(hf.base_model) if can_pack(hf.config) else None
         self.precision = "float32"  # of the transformer layers; heads and losses are always float32
@@ -91,6 +101,6 @@ class Network(nn.Module):
             options["token_type_ids"] = batch.segments
         if hasattr(self.hf.config, "use_cache") and not getattr(self.hf.config, "type_vocab_size", 0):
             options["use_cache"] = False
-        encoder = self.hf.get_encoder() if self.hf.config.is_encoder_decoder else self.hf
+        encoder = self.hf.base_model.get_encoder() if self.hf.config.is_encoder_decoder else self.hf
         with encoder.get_input_embeddings().register_forward_hook(lambda *_: embeddings):
             return module(input_ids=batch.ids, attention_mask=batch.mask.long(), **options)

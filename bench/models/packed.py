@@ -120,7 +120,7 @@ class PackedBody:
             # The same float32 product. Torch's default, MKL, runs it at half the speed on AMD processors.
             if layer not in copies:
                 copies[layer] = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
-            fused = ("gelu", [], "none") if gelu else ("none", [], "")
+            fused: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(rows, copies[layer], layer.bias, *fused)
         else:
             result = layer(rows)

@@ -51,7 +51,8 @@ class Tokenizer:
     run between spaces is therefore tokenised once and remembered.
     """
 
-    def __init__(self, folder: Path, max_length: int) -> None:
+    def __init__(self, folder: Path, max_length: int, counts_ends: bool = False) -> None:
+        """`counts_ends` is for models such as BART, which fail on a text that holds their end token."""
         from transformers import AutoTokenizer
 
         self.hf = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
@@ -61,6 +62,7 @@ class Tokenizer:
             self.hf.pad_token = self.hf.eos_token
         self.pad_id: int = self.hf.pad_token_id
         self.max_length = min(max_length, self.hf.model_max_length)
+        self._end_mark = self.hf.eos_token if counts_ends else None
         self._has_segments = "token_type_ids" in self.hf.model_input_names
         self._chunks: _Chunks | None = _Chunks(self.hf) if _splits_at_spaces(self.hf) else None
         self._first, self._separator = self.hf.cls_token_id, self.hf.sep_token_id
@@ -99,6 +101,8 @@ class Tokenizer:
         if not texts:
             return []
         columns = [list(column) for column in zip(*texts, strict=True)]
+        if self._end_mark:
+            columns = [[text.replace(self._end_mark, " ") for text in column] for column in columns]
         result = self.hf(*columns, truncation=True, max_length=self.max_length, return_attention_mask=False)
         segments = result.get("token_type_ids", [()] * len(texts))
         # GPT-2 adds no special tokens, and no model can read an empty sequence.

@@ -1,6 +1,7 @@
 """What defenses and attacks share: typed settings and a name."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 Value = TypeVar("Value")
@@ -18,8 +19,13 @@ class Plugin:
     name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
+        # A dataclass would ignore a new default that is written without its annotation.
+        for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
+            if name in vars(cls):
+                cls.__annotations__.setdefault(name, inherited.type)
         dataclasses.dataclass(cls, kw_only=True, eq=False)
 
     def settings(self) -> dict[str, Any]:
         this: Any = self
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(this)}
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(this)}
+        return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}

@@ -154,7 +154,9 @@ class Training:
             if self.loop.settings.score_epochs:
                 self.loop.on_write(save_weights(model, self.loop.folder, epoch))
             rng = seeds.generator(self.loop.seed, "dev")
-            logits = self.defense.predict(model, [example.fields for example in self.dev], rng)
+            with torch.no_grad():
+                scores = self.defense.predict(model, [example.fields for example in self.dev], rng)
+            logits = torch.as_tensor(scores).cpu().numpy()
             return float(np.mean(logits.argmax(1) == [example.label for example in self.dev]))
 
         return self.loop.run(model, self.defense.step, examples or self.examples, MAIN_STAGE, rate_epoch)
