@@ -4,7 +4,7 @@ import re
 
 from ..text import WORD, words_of
 
-_UNIT = re.compile(rf"{WORD.pattern}|\S|\s{(2,)}|[^\S ]")  # a single space is free
+_UNIT = re.compile(rf"{WORD.pattern}|\S|\s\s+|[^\S ]")  # a single space is free
 _JOINER = re.compile("[-_*@]+")
 MAX_PIECES = 3  # that one word may be cut into and still count as one change
 
