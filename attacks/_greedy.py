@@ -25,7 +25,7 @@ class GreedyAttack(Attack):
     probe: ClassVar[Literal["delete", "unk"]] = "delete"
 
     def prepare(self) -> tuple[Collection[str], list[str]]:
-        return [*self.needs, *["stop_words"] * (self.stop_words == "nltk")], []
+        return [*self.needs, *["stop_words"] * (self.stop_words == "nltk")], list(self.notes)
 
     async def replacements(self, target: Target, current: Text, index: int) -> list[str]:
         raise NotImplementedError

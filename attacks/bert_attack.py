@@ -31,6 +31,7 @@ class BertAttack(GreedyAttack):
     """
 
     needs: ClassVar[Collection[str]] = ("masked_lm",)
+    notes: ClassVar[Collection[str]] = ("its successes may reverse the meaning: see the meaning check",)
     probe: ClassVar[Literal["delete", "unk"]] = "unk"
     cost: ClassVar[float] = 8.0
 

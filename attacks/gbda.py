@@ -16,6 +16,7 @@ class GBDA(Attack):
     """
 
     needs: ClassVar[Collection[str]] = ("lm",)
+    notes: ClassVar[Collection[str]] = ("its successes may reverse the meaning: see the meaning check",)
     frozen_column: ClassVar[str | None] = "hypothesis"
     max_in_flight: ClassVar[int | None] = 16
     cost: ClassVar[float] = 20.0

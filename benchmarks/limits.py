@@ -4,6 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import bench
 from bench.engine.limits import Limits
 from bench.example import as_fields
@@ -38,7 +40,7 @@ def calibrate(run_dir: Path) -> list[dict[str, Any]]:
                 "limit": name,
                 "successes kept": sum(passed),
                 "contradicting, of those kept": f"{contradicts[passed].mean():.0%}",
-                "of those dropped": f"{contradicts.drop(contradicts[passed].index).mean():.0%}",
+                "of those dropped": "" if all(passed) else f"{contradicts[~np.array(passed)].mean():.0%}",
             }
         )
     return rows

@@ -19,6 +19,9 @@ class Attack(Plugin):
     needs: ClassVar[Collection[str]] = ()
     """The resources that it uses, from "synonyms", "tagger", "stop_words", "masked_lm" and "lm"."""
 
+    notes: ClassVar[Collection[str]] = ()
+    """What a reader of its column should know. They are printed under the table."""
+
     frozen_column: ClassVar[str | None] = None
     """The text of a (premise, hypothesis) pair that its recipe leaves alone under `literature`."""
 
@@ -34,7 +37,7 @@ class Attack(Plugin):
 
     def prepare(self) -> tuple[Collection[str], list[str]]:
         """Called before any work: the resources needed, and notes for the table. May raise BenchError."""
-        return self.needs, []
+        return self.needs, list(self.notes)
 
     def surrogate(self) -> str | None:
         """For an attack that transfers: "finetune" or a checkpoint, which becomes `target.model`."""
