@@ -33,9 +33,6 @@ def _installed(package: str) -> Path:
         if (root / package).is_dir():
             return root / package
     name = Path(package).name
-    if (
-        not nltk.download(name, download_dir=str(own), quiet=True, print_error_to=None)
-        or not (own / package).is_dir()
-    ):
+    if not nltk.download(name, download_dir=str(own), quiet=True) or not (own / package).is_dir():
         raise BenchError(f"cannot download NLTK's {name}: set NLTK_DATA to a folder that holds {package}")
     return own / package
