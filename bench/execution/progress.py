@@ -11,7 +11,7 @@ from rich.console import Console
 from ..jobs.base import ModelJob, Node
 from ..reporting.escape import printable
 
-SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_UPDATES, SECONDS_BETWEEN_LINES = 0.2, 30
 
 
 class Progress:
@@ -29,7 +29,7 @@ class Progress:
         )
         self.tasks = {phase: self.bars.add_task(phase, total=1, status="") for phase in (*self.jobs, "all")}
         self.started: float | None = None
-        self.last_line = time.monotonic()
+        self.last_line, self.last_update = time.monotonic(), 0.0
 
     def __enter__(self) -> Self:
         self.bars.start()
@@ -54,7 +54,9 @@ class Progress:
 
     def update(self, running: dict[Node, float]) -> None:
         now = time.monotonic()
-        self.started = self.started or now
+        if running and now - self.last_update < SECONDS_BETWEEN_UPDATES:
+            return
+        self.started, self.last_update = self.started or now, now
         done, totals, counts = dict(self.cost_done), {}, []
         for node, share in running.items():
             done[_phase(node)] += node.cost * share

@@ -48,7 +48,9 @@ class Scheduler:
             while self._admit() or self.running:
                 pool = pool or start_pool()
                 self._dispatch(pool)
-                for finished in pool.wait():
+                ended = list(pool.wait())
+                self._dispatch(pool)  # before results are written, so that no worker waits for the disk
+                for finished in ended:
                     self._finish(finished)
                 self.progress.update(pool.progress())
                 on_tick()

@@ -36,8 +36,7 @@ class Worker:
         pass
 
     def run(self, job: Job, upstream: Upstream, path: Path) -> dict[str, Any] | Failure:
-        self._last_beat = 0
-        self._beat(0)
+        self._share_done = 0.0
         outcome = run_job(job, self._workspace, upstream, path)
         if torch.cuda.is_initialized():
             try:
