@@ -121,6 +121,17 @@ def test_half_precision_weights_load_as_float32(tiny_checkpoint, tmp_path):
     }
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_recomputing_layers_changes_no_gradient(tiny_base, monkeypatch, precision):
+    model = Classifier.from_base(tiny_base, ["a", "b"], 48, "cpu").train()
+    model.precision, gradients = precision, []
+    for limit in (10**9, 0):
+        monkeypatch.setattr("bench.models.packed.MAX_KEPT_STATES", limit)
+        torch.manual_seed(0)
+        gradients.append(torch.autograd.grad(model(model.encode(SINGLES)).logits.sum(), model.word_table)[0])
+    assert torch.equal(*gradients)
+
+
 def test_bart_reads_a_text_that_holds_its_end_token(bases):
     model = Classifier.from_base(bases["bart"], ["a", "b"], 48, "cpu").freeze()
     assert model.logits([("good </s> film",), ("good",)]).shape == (2, 2)

@@ -10,10 +10,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 from .layout import Layout, is_sparse
 from .tokens import Batch
 
+# Past this many values over all layers, a CPU recomputes each layer in the backward pass to save memory.
+MAX_KEPT_STATES = 15_000_000
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 
 
@@ -75,25 +79,37 @@ class PackedBody:
         plain = Layout(batch)
         dense = Layout(batch, share_lines=True) if is_sparse(batch) else plain
         states = plain.pack(embedded)
+        too_large = states.is_cpu and states.numel() * len(self.layers) > MAX_KEPT_STATES
         for layer in self.layers:
             narrow = first_only and layer is self.layers[-1]
-            layout = plain if narrow else dense
-            keys, values = (layout.unpack(self._linear(part, states)) for part in (layer.key, layer.value))
-            if narrow:
-                states = layout.unpack(states)[:, 0].contiguous()
-            queries = self._linear(layer.query, states)
-            attended = F.scaled_dot_product_attention(
-                self._by_head(queries[:, None] if narrow else layout.unpack(queries)),
-                self._by_head(keys),
-                self._by_head(values),
-                attn_mask=layout.mask,
-                dropout_p=layer.attention_dropout.p * layer.attention_dropout.training,
-            ).transpose(1, 2)
-            attended = attended.flatten(1) if narrow else layout.pack(attended)
-            states = layer.mix_norm(states + layer.mix_dropout(self._linear(layer.mix, attended)))
-            expanded = self._linear(layer.expand, states, gelu=True)
-            states = layer.norm(states + layer.dropout(self._linear(layer.contract, expanded)))
+            arguments = layer, states, plain if narrow else dense, narrow
+            if too_large and torch.is_grad_enabled():
+                states = checkpoint(self._repeatable_layer, *arguments, use_reentrant=False)
+            else:
+                states = self._layer(*arguments)
         return embedded, states if first_only else plain.unpack(states)
+
+    def _repeatable_layer(self, *arguments: Any) -> Tensor:
+        with sdpa_kernel(SDPBackend.MATH):  # the backward pass must meet the kernel that the forward pass did
+            return self._layer(*arguments)
+
+    def _layer(self, layer: _Layer, states: Tensor, layout: Layout, narrow: bool) -> Tensor:
+        """If `narrow`, only each example's first position is computed."""
+        keys, values = (layout.unpack(self._linear(part, states)) for part in (layer.key, layer.value))
+        if narrow:
+            states = layout.unpack(states)[:, 0].contiguous()
+        queries = self._linear(layer.query, states)
+        attended = F.scaled_dot_product_attention(
+            self._by_head(queries[:, None] if narrow else layout.unpack(queries)),
+            self._by_head(keys),
+            self._by_head(values),
+            attn_mask=layout.mask,
+            dropout_p=layer.attention_dropout.p * layer.attention_dropout.training,
+        ).transpose(1, 2)
+        attended = attended.flatten(1) if narrow else layout.pack(attended)
+        states = layer.mix_norm(states + layer.mix_dropout(self._linear(layer.mix, attended)))
+        expanded = self._linear(layer.expand, states, gelu=True)
+        return layer.norm(states + layer.dropout(self._linear(layer.contract, expanded)))
 
     def _embed(self, batch: Batch, words: Tensor) -> Tensor:
         block = self.embeddings
