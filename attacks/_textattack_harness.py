@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bench import Fields, Scored, Target, blocking
+from bench import Fields, Scored, Target, as_fields, blocking
 
 from ._textattack_parts import import_textattack
 
@@ -14,8 +14,7 @@ Status = textattack.goal_function_results.GoalFunctionResultStatus
 
 
 def fields_of(attacked_text: Any) -> Fields:
-    text = attacked_text.tokenizer_input
-    return (text,) if isinstance(text, str) else tuple(text)
+    return as_fields(attacked_text.tokenizer_input)
 
 
 class TargetModel(textattack.models.wrappers.ModelWrapper):  # type: ignore[name-defined]
@@ -32,7 +31,7 @@ class TargetModel(textattack.models.wrappers.ModelWrapper):  # type: ignore[name
         if self.target is None:
             return {"gradient": np.ones((len(self._tokenize([text])[0]), 1))}
         model = self.target.model
-        batch = model.encode([(text,) if isinstance(text, str) else tuple(text)], [self.target.label])
+        batch = model.encode([as_fields(text)], [self.target.label])
         words = model.embed(batch).requires_grad_()
         logits = model(batch, words).logits
         if self.target.protocol.score == "margin":
@@ -44,7 +43,7 @@ class TargetModel(textattack.models.wrappers.ModelWrapper):  # type: ignore[name
         if self.target is None:
             return [text.split() for text in texts]
         tokenizer = self.target.model.tokenizer
-        rows = tokenizer.encode([(text,) if isinstance(text, str) else tuple(text) for text in texts])
+        rows = tokenizer.encode([as_fields(text) for text in texts])
         return [tokenizer.hf.convert_ids_to_tokens(list(row.ids)) for row in rows]
 
 

@@ -11,7 +11,7 @@ _MODULES = {
     "engine.requests": ("blocking", "merged"),
     "engine.target": ("NotApplicable", "OutOfQueries", "Scored", "Target"),
     "errors": ("BenchError", "unknown_name"),
-    "example": ("Example", "Fields"),
+    "example": ("Example", "Fields", "as_fields"),
     "models.causal_lm": ("CausalLM",),
     "models.classifier": ("Classifier", "Output"),
     "models.network": ("Network",),
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from .engine.requests import blocking, merged  # noqa: F401
     from .engine.target import NotApplicable, OutOfQueries, Scored, Target  # noqa: F401
     from .errors import BenchError, unknown_name  # noqa: F401
-    from .example import Example, Fields  # noqa: F401
+    from .example import Example, Fields, as_fields  # noqa: F401
     from .models.causal_lm import CausalLM  # noqa: F401
     from .models.classifier import Classifier, Output  # noqa: F401
     from .models.network import Network  # noqa: F401

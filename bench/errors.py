@@ -19,5 +19,10 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> BenchError:
     return BenchError(f"unknown {kind} {name!r}: {hint}(known: {', '.join(known)})")
 
 
+def last_line(error: Exception) -> str:
+    """The cause, from an error whose message is a whole remote traceback."""
+    return str(error).strip().splitlines()[-1]
+
+
 class FatalError(BenchError):
     """Raised by a job, it stops the whole run and not only the cells that depend on the job."""

@@ -13,6 +13,7 @@ from .errors import BenchError
 
 FORMAT = 1
 MANIFEST = "run.json"
+TRANSFER = "transfer"  # the column of replayed texts, among a manifest's attacks
 
 
 class DamagedFile(BenchError):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from .example import Fields
+from .example import Fields, as_fields
 
 # As in TextAttack: letters, digits and three look-alikes, with ' - _ * @ allowed inside a word.
 _EDGE = r"(?:[^\W_]|[`×˗])"
@@ -91,4 +91,4 @@ class Text:
 
 
 def fields_of(text: Text | Fields | str) -> Fields:
-    return text.fields if isinstance(text, Text) else (text,) if isinstance(text, str) else tuple(text)
+    return text.fields if isinstance(text, Text) else as_fields(text)

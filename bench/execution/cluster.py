@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 from unittest import mock
 
-from ..errors import BenchError
+from ..errors import BenchError, last_line
 from ..jobs.hardware import Hardware, probe, usable_cores
 from ..plugins.base import setting
 from ..plugins.registry import modules_to_ship
@@ -129,9 +129,7 @@ class Cluster(ExitStack):
                 f"the cluster granted no {'GPU' if gpus else 'worker'} in {PROBE_SECONDS} s: is it busy?"
             ) from None
         except ray.exceptions.RayError as error:
-            raise BenchError(
-                f"every node needs this package installed: {str(error).strip().splitlines()[-1]}"
-            ) from error
+            raise BenchError(f"every node needs this package installed: {last_line(error)}") from error
         name = f"a Ray cluster with {totals.get('CPU', 0):g} CPUs and {gpus} GPUs; one node has {found.name}"
         return Hardware(name, found.has_cuda, found.has_bfloat16, gpus, found.gpu_gigabytes)
 

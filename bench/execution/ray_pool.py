@@ -11,7 +11,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..errors import BenchError
+from ..errors import BenchError, last_line
 from ..jobs.base import Node
 from .courier import Courier
 from .pool import Failure, Finished
@@ -57,7 +57,7 @@ class RayPool:
         try:
             worker.pending = worker.actor.run.remote(node.job, node.upstream, path)
         except (TypeError, pickle.PicklingError) as error:
-            worker.pending = ray.put(Failure(f"{UNPICKLABLE}: {error.__cause__ or _last_line(error)}"))
+            worker.pending = ray.put(Failure(f"{UNPICKLABLE}: {error.__cause__ or last_line(error)}"))
         worker.node, worker.beat, worker.heard = node, (worker.beat[0], 0.0), time.monotonic()
 
     def wait(self) -> Iterator[Finished]:
@@ -91,10 +91,10 @@ class RayPool:
         try:
             outcome = ray.get(call)
         except ray.exceptions.RayTaskError as error:  # the job did not unpickle there
-            outcome = Failure(f"the worker could not load the job: {_last_line(error)}")
+            outcome = Failure(f"the worker could not load the job: {last_line(error)}")
         except ray.exceptions.RayError as error:
             outcome = Failure("its worker died, perhaps for lack of memory", worker_died=True)
-            self._start_error = self._start_error if node else _last_line(error)
+            self._start_error = self._start_error if node else last_line(error)
             self._replace(slot)
         if node:
             yield Finished(node, outcome)
@@ -118,7 +118,3 @@ class RayPool:
             raise BenchError(
                 f"no worker has started for {SECONDS_WITHOUT_WORKERS} seconds: {self._start_error}"
             )
-
-
-def _last_line(error: Exception) -> str:
-    return str(error).strip().splitlines()[-1]

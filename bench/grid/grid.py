@@ -13,6 +13,7 @@ from ..plugins.base import Plugin
 from ..plugins.defense import Defense
 from ..plugins.registry import ATTACKS, DEFENSES, Registry
 from ..protocols import PROTOCOLS, Protocol
+from ..store import TRANSFER
 from ..training.settings import TrainingSettings
 from .changes import entry_name
 from .schema import GridFile, ResourceNames, Table
@@ -21,7 +22,6 @@ from .validation import validated
 Kind = TypeVar("Kind", bound=Plugin)
 MAX_SWEEP = 200
 MAX_ROWS = 20_000  # over all datasets and seeds
-TRANSFER = "transfer"
 
 
 @dataclass(frozen=True)

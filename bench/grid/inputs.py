@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -113,11 +114,15 @@ class Inputs:
     def synonym_coverage(self, prepared: Prepared) -> float | None:
         if "synonyms" not in self.found:
             return None
-        table = load_synonyms(self.found["synonyms"].path)
         words = [
             word for each in prepared.sample for word in words_of(each.fields[prepared.task.editable].lower())
         ]
-        return sum(bool(table.get(word)) for word in words) / max(1, len(words))
+        return sum(word in self._words_with_synonyms for word in words) / max(1, len(words))
+
+    @cached_property
+    def _words_with_synonyms(self) -> set[str]:
+        """Read once, since the manifest is written again and again while jobs wait for the scheduler."""
+        return {word for word, neighbours in load_synonyms(self.found["synonyms"].path).items() if neighbours}
 
     def _find_model(self, name: str) -> Asset:
         return find_model(name)

@@ -8,7 +8,7 @@ from .. import store
 from ..assets import Asset
 from ..jobs.base import ATTACK_VERSION, Node
 from ..plugins.fingerprint import identity
-from .grid import TRANSFER
+from ..store import TRANSFER
 from .plan import Contestant, DatasetPlan, Plan
 
 _RESOURCES = ("synonyms", "encoder", "tagger", "stop_words", "masked_lm")

@@ -22,9 +22,10 @@ from ..plugins.defense import Defense
 from ..plugins.fingerprint import identity
 from ..plugins.registry import ATTACKS, DEFENSES
 from ..protocols import Protocol
+from ..store import TRANSFER
 from ..training.settings import TrainingSettings
 from .checkpoints import class_order, model_labels
-from .grid import TRANSFER, Row
+from .grid import Row
 from .inputs import Inputs
 
 SURROGATE_SEED = 1_000_003

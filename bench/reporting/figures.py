@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..store import TRANSFER
 from .canvas import Canvas, literal, style
 from .layout import Picture, measure_name
-from .model import TRANSFER
 from .outcomes import FAILED, SUCCESS
 from .ranking import Board
 from .scores import AttackScore, DefenseScore

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..store import TRANSFER
 from . import outcomes
-from .model import TRANSFER, Results
+from .model import Results
 from .ranking import Board
 from .scores import COMPLETE, INCOMPLETE, NOT_APPLICABLE, NOT_RUN, DefenseScore
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Container
 
+from ..store import TRANSFER
 from .flags import dataset_flags, row_flags
 from .layout import NOTHING, Bold, Table, accuracy, number
-from .model import TRANSFER, Results
+from .model import Results
 from .ranking import Board, Comparison, Overall, against_next
 from .scores import COMPLETE
 from .setup_notes import conditions, dataset_notes

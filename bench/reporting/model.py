@@ -94,4 +94,3 @@ class Results:
 
 
 SHARED_FACTS = tuple(item.name for item in fields(Results) if item.name not in ("runs", "rows"))
-TRANSFER = "transfer"
