@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import unknown_name
-from .execution.cluster import Placement
+from .execution.placement import Placement
 from .grid import changes
 from .grid.files import merged, read_grid
 from .grid.grid import Grid

@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 
 from . import store
 from .errors import BenchError
-from .execution.cluster import Cluster, Placement
+from .execution.cluster import Cluster
+from .execution.placement import Placement
 from .execution.progress import Progress
 from .execution.scheduler import Scheduler
 from .grid import dry_run

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import ray
 
-from bench.execution.cluster import Cluster, Placement, embedded_ray
+from bench.execution.cluster import Cluster, embedded_ray
+from bench.execution.placement import Placement
 from bench.execution.progress import Progress
 from bench.execution.scheduler import Scheduler
 from bench.grid.dry_run import Outline

@@ -3,15 +3,19 @@
 import json
 import os
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import bench_command, write
+from helpers import bench_command, demo_examples, write
 
 import bench
 from bench import store
+from bench.jobs.meaning import contradicts
+from bench.models.classifier import Classifier
 
 FAKES = """
 import numpy as np
@@ -104,6 +108,22 @@ def test_the_meaning_check_excuses_contradictions(run_tiny, tiny_base, tmp_path,
     assert row.worst_case < row.clean
     expected = (100, row.clean) if verdict == "contradiction" else (0, row.worst_case)
     assert (row.textfooler_contradicting, row.worst_case_without_contradictions) == expected
+    header, _, line = (tmp_path / "run" / "leaderboard.md").read_text().splitlines()[4:7]
+    main_table = dict(zip(map(str.strip, header.split("|")), map(str.strip, line.split("|")), strict=True))
+    assert main_table["Without contradictions"].startswith(f"{expected[1]:.1f} (")
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_low_precision_changes_no_verdict_on_meaning(bases, precision):
+    torch.manual_seed(0)
+    nli = Classifier.from_base(bases["bart"], ["a", "b"], 64, "cpu").freeze()
+    pairs = list(pairwise(each.fields[0] for each in demo_examples()[:81]))
+    # Half of the pairs lie on each side of the boundary, and some very near it.
+    nli.head.weight.mul_(5 / np.diff(nli.logits(pairs)).std())
+    nli.head.bias[1] -= np.median(np.diff(nli.logits(pairs)))
+    expected = nli.logits(pairs).argmax(1) == 1
+    assert expected.sum() == 40
+    assert (contradicts(nli, pairs, 1, precision) == expected).all()
 
 
 @pytest.fixture

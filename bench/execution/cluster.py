@@ -1,41 +1,23 @@
 """Where a run's jobs go: an embedded Ray, an existing cluster, or this process."""
 
 import logging
-import math
 import os
 import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from unittest import mock
 
 from ..errors import BenchError, last_line
 from ..jobs.hardware import Hardware, probe, usable_cores
-from ..plugins.base import setting
 from ..plugins.registry import modules_to_ship
+from .placement import Placement, pool_size
 from .pool import InlinePool, Pool
 
-GIGABYTES_PER_CPU_WORKER = 4
-GIGABYTES_PER_GPU_WORKER = 16
-MAX_WORKERS_PER_GPU = 4
-CORES_PER_THREAD = 8  # a job gets one thread for each 8 cores of the machine
 OBJECT_STORE_BYTES = 2**28  # the embedded Ray passes only small messages
 PROBE_SECONDS = 60
-
-
-@dataclass(frozen=True, kw_only=True)
-class Placement:
-    """How a run is spread out. None of it changes a result, but for rounding if `threads` differs."""
-
-    address: str | None = None
-    workers: int | None = setting(None, ge=0)  # 0: in this process, without Ray
-    threads: int | None = setting(None, ge=1)
-    gpus: int | None = setting(None, ge=1)
-    workers_per_gpu: int | None = setting(None, ge=1)
-    timeout: float = setting(1800, gt=0)  # seconds without progress, after which a job fails
 
 
 @contextmanager
@@ -88,29 +70,15 @@ class Cluster(ExitStack):
 
         from .ray_pool import RayPool
 
-        placement, hardware = self.placement, self.hardware
-        gpus = placement.gpus or hardware.gpus
-        cores = int(ray.cluster_resources().get("CPU", 0)) if self.is_external else usable_cores()
-        threads = placement.threads or (1 if gpus or self.is_external else max(1, cores // CORES_PER_THREAD))
-        room = max(1, cores // threads)
-        fitting = min(
-            int(hardware.gpu_gigabytes // GIGABYTES_PER_GPU_WORKER), MAX_WORKERS_PER_GPU, room // max(gpus, 1)
-        )
-        per_gpu = (
-            placement.workers_per_gpu
-            or (gpus and math.ceil((placement.workers or 0) / gpus))
-            or max(1, fitting)
-        )
-        if not (gpus or self.is_external):
-            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-            room = max(1, min(room, round(memory / GIGABYTES_PER_CPU_WORKER)))
-        workers = min(placement.workers or gpus * per_gpu or room, jobs)
-        if not self.is_external:
-            self.enter_context(embedded_ray(num_cpus=workers * threads, num_gpus=gpus))
+        if self.is_external:
+            size = pool_size(self.placement, self.hardware, int(ray.cluster_resources().get("CPU", 0)), jobs)
+        else:
+            gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+            size = pool_size(self.placement, self.hardware, usable_cores(), jobs, gigabytes)
+            self.enter_context(embedded_ray(num_cpus=size.workers * size.threads, num_gpus=size.gpus))
         for module in modules_to_ship():
             ray.cloudpickle.register_pickle_by_value(module)
-        # Ray counts shares in ten-thousandths, and thirds must still fit.
-        pool = RayPool(workers, threads, math.floor(1e4 / per_gpu) / 1e4 if gpus else 0, placement.timeout)
+        pool = RayPool(size.workers, size.threads, size.gpu_share, self.placement.timeout)
         self.callback(pool.close)
         return pool
 

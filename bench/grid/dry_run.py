@@ -56,7 +56,7 @@ class Outline(Inputs):
         file, blank = self.grid.file, Example(0, ("",) * len(spec.text_columns), 0)
         sizes = spec.train_rows or 10_000, file.dev_examples, min(spec.test_rows or 10**6, file.examples)
         train, dev, test = ([blank] * size for size in sizes)
-        return Dataset(spec.labels or ("0", "1"), True, train, dev, test, [])
+        return Dataset(spec.labels or ("0", "1"), train, dev, test, [])
 
     def _stored(self, name: str, train: list[Any], dev: list[Any]) -> Asset:
         return Asset(name, Path(), name)

@@ -9,7 +9,8 @@ from ..assets import Asset
 from ..jobs.base import ATTACK_VERSION, Node
 from ..plugins.fingerprint import identity
 from ..store import TRANSFER
-from .plan import Contestant, DatasetPlan, Plan
+from .contestants import Contestant
+from .plan import DatasetPlan, Plan
 
 _RESOURCES = ("synonyms", "encoder", "tagger", "stop_words", "masked_lm")
 
@@ -72,7 +73,7 @@ def _dataset(dataset: DatasetPlan) -> dict[str, Any]:
         "synonym_coverage": inputs.synonym_coverage(prepared),
         "notes": [
             *prepared.data.notes,
-            *(_language_model(*entry) for entry in dataset.language_models.values()),
+            *(_language_model(*entry) for entry in dataset.models.language_models.values()),
         ],
     }
 

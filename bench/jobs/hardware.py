@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Precision:
-    training: str = "float32"  # also for gradient attacks
+    training: str = "float32"  # also for gradient attacks and the meaning check
     search: str = "float32"
 
 

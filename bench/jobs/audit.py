@@ -1,4 +1,4 @@
-"""Jobs that look for reasons to doubt a result."""
+"""The job that looks for reasons to doubt a victim's scores or its labels."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,20 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import store
-from ..assets import Asset
 from ..engine.audit import audit
-from ..errors import BenchError, FatalError
-from ..example import as_fields
-from ..models.classifier import Classifier
+from ..errors import FatalError
 from ..protocols import Protocol
-from .attacking import successes
-from .base import ATTACK_VERSION, Job, Upstream, with_digest
+from .base import ATTACK_VERSION, Job, Upstream
 from .victims import VictimSpec
 from .workspace import Workspace
 
 AUDITED_EXAMPLES = 64
 NEAR_CHANCE = 0.15  # above 1 / classes
-NLI_TOKENS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,51 +65,3 @@ class AuditJob(Job):
                 f"clean accuracy is {accuracy:.0%}, but it would be {fixed / total:.0%} with the labels "
                 f"paired differently: run again with --label-map '{pairs}'"
             )
-
-
-def contradiction_class(name: str, config: dict[str, Any]) -> int:
-    for index, label in config.get("id2label", {}).items():
-        if str(label).lower().startswith("contradict"):
-            return int(index)
-    raise BenchError(f"{name} cannot check meaning: none of its classes is named contradiction")
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class MeaningJob(Job):
-    """Asks an NLI model whether each success of the upstream "shard" contradicts its original."""
-
-    kind: ClassVar[str] = "meaning"
-
-    nli: Asset
-    contradiction: int
-
-    def identity(self, upstream: Upstream) -> Any:
-        return [self.kind, ATTACK_VERSION, self.nli.digest, upstream["shard"].digest]
-
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        def load() -> Classifier:
-            return Classifier.from_checkpoint(
-                workspace.fetch(self.nli), NLI_TOKENS, workspace.device
-            ).freeze()
-
-        found = successes(workspace, upstream["shard"].file)
-        changed = [
-            (record["example_id"], pair)
-            for record in found
-            for pair in zip(as_fields(record["original"]), as_fields(record["adversarial"]), strict=True)
-            if pair[0] != pair[1]
-        ]
-        contradicting = set()
-        if changed:
-            classes = (
-                workspace.keep(("nli", self.nli.digest), load).logits([pair for _, pair in changed]).argmax(1)
-            )
-            contradicting = {
-                id for (id, _), verdict in zip(changed, classes, strict=True) if verdict == self.contradiction
-            }
-        return with_digest(
-            [
-                {"example_id": each["example_id"], "contradicts": each["example_id"] in contradicting}
-                for each in found
-            ]
-        )
