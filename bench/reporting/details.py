@@ -73,13 +73,8 @@ def _class_table(board: Board) -> Table:
 
 
 def _defense_table(board: Board) -> Table:
-    by_meaning = board.has_meaning_check and board.has_worst_case
     rows = [
         [name, ", ".join(str(row.seed) for row in score.rows), number(score.train_seconds, missing=NOTHING)]
-        + [accuracy(score.worst_case_by_meaning)] * by_meaning
         for name, score in board.scores.items()
     ]
-    columns = ["Defense", "Seeds", "Training seconds per seed"] + [
-        "Worst case without contradictions"
-    ] * by_meaning
-    return Table(f"Defenses on {board.dataset}", columns, rows, 2)
+    return Table(f"Defenses on {board.dataset}", ["Defense", "Seeds", "Training seconds per seed"], rows, 2)

@@ -32,6 +32,9 @@ def dataset_table(results: Results, board: Board) -> Table:
         columns.insert(0, ("Rank", _rank_column(board.ranks, list(scores))))
         columns.append(("Worst case", _accuracies(worst, board.ranks if eligible else [])))
         columns += _tie_column(board.ranks, board.comparisons)
+        if board.has_meaning_check:
+            kept = {name: score.worst_case_by_meaning for name, score in scores.items()}
+            columns.append(("Without contradictions", _accuracies(kept, board.ranks if eligible else [])))
     for attack in board.attacks:
         columns += _attack_columns(board, attack, eligible)
 
@@ -122,6 +125,11 @@ def _reading_notes(results: Results, board: Board) -> list[str]:
             "The worst case counts an example only if it survives every attack. Rows that are incomplete, "
             f"faced fewer attacks or have low clean accuracy get no rank. {TIES}"
         )
+        if board.has_meaning_check:
+            notes.append(
+                "Without contradictions is the worst case if a success does not count when an NLI model "
+                "reads it as contradicting the original. It is optimistic, since the search stopped there."
+            )
     seeds = {name: len(score.rows) for name, score in board.scores.items()}
     if max(seeds.values()) > 1:
         counts = {str(count) for count in seeds.values()}

@@ -74,10 +74,17 @@ def _setup_table(results: Results, boards: list[Board]) -> Table:
             per_dataset([f"{f.get('train_rows') or 0:,} rows" for f in facts]),
             "the full training set",
         ],
-        ["Attacked sample", per_dataset([f"{f['examples']:,} examples" for f in facts]), "1,000 examples"],
+        [
+            "Attacked sample",
+            per_dataset([f"{f['examples']:,} examples" for f in facts]),
+            "not stated; its authors' other code takes up to 1,000",
+        ],
         ["Synonyms", resource("synonyms"), "counter-fitted vectors, 50 neighbours"],
         ["Sentence encoder", resource("encoder"), "Universal Sentence Encoder (USE)"],
         ["Limits", f"protocol {protocol_name(results)}", "each attack's own, as in the protocol literature"],
     ]
-    note = "Where the set-ups differ, compare the order of the rows and not the figures themselves."
+    note = (
+        "Where the set-ups differ, compare the order of the rows and not the figures themselves. The paper's "
+        "synonyms, encoder and limits are taken to be those of TextAttack, which it says it uses."
+    )
     return Table("Differences in set-up", ["Set-up", "Ours", "Paper"], rows, 3, notes=[note])
