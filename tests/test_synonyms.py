@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bench.errors import BenchError
-from bench.resources import counter_fitted, synonyms
+from bench.resources import counter_fitted, word_vectors
 from bench.resources.synonyms import load_synonyms, prepare_synonyms
 
 VECTORS = b"good 1 0\nfine 3 1\ndecent 1 1\nbad -1 0\n"
@@ -80,7 +80,7 @@ def files_under(folder):
 
 
 def test_table_matches_brute_force(prepare_file, monkeypatch):
-    monkeypatch.setattr(synonyms, "BLOCK_COSINES", 7 * 240)
+    monkeypatch.setattr(word_vectors, "BLOCK_COSINES", 7 * 240)
     vectors = {f"w{index}": row for index, row in enumerate(np.random.default_rng(0).normal(size=(240, 4)))}
     text = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in vectors.items())
     expected = {}

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.errors import BenchError, unknown_name
+from ..errors import BenchError, unknown_name
 
 FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet")
 _HUB_ID = re.compile(r"(?P<source>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[^:/]+))?")

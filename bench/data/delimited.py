@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from bench.data.catalog import fold
-from bench.data.table import MAX_TEXT_CHARACTERS, Table, count, excerpt, find_columns
-from bench.errors import BenchError
+from ..errors import BenchError
+from .catalog import fold
+from .table import MAX_TEXT_CHARACTERS, Table, count, excerpt, find_columns
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50

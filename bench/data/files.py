@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from bench.data.catalog import FILE_SUFFIXES, file_format
-from bench.data.delimited import read_delimited
-from bench.data.table import MissingColumn, Table, excerpt, find_column, find_columns
-from bench.errors import BenchError
+from ..errors import BenchError
+from .catalog import FILE_SUFFIXES, file_format
+from .delimited import read_delimited
+from .table import MissingColumn, Table, excerpt, find_column, find_columns
 
 
 def read_file(path: Path, columns: Sequence[str]) -> Table:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bench.data.catalog import DatasetSpec
-from bench.data.table import Table, find_columns
-from bench.errors import BenchError
+from ..errors import BenchError
+from .catalog import DatasetSpec
+from .table import Table, find_columns
 
 
 def hub_splits(spec: DatasetSpec) -> dict[str, Callable[[], Table]]:

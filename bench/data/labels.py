@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
-from bench.data.catalog import fold
-from bench.data.table import Table, excerpt, is_blank, lacks_text, listing
-from bench.errors import BenchError
+from ..errors import BenchError
+from .catalog import fold
+from .table import Table, excerpt, is_blank, lacks_text, listing
 
 MAX_CLASSES = 1_000
 UNLABELLED = -1
@@ -25,10 +25,6 @@ class Classes:
     names: tuple[str, ...]
     ids: dict[Label, int]  # a label that is not here marks an unlabelled row
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def named(self) -> bool:
-        return not all(_NUMBER.fullmatch(fold(name).removeprefix("label_")) for name in self.names)
 
 
 class LabelColumn(NamedTuple):

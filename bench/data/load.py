@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.data.catalog import DatasetSpec
-from bench.data.labels import find_classes, parse_labels
-from bench.data.rows import to_examples
-from bench.data.sources import read_tables
-from bench.data.splits import hold_out, stratified_order
-from bench.data.table import count, listing
-from bench.errors import BenchError
-from bench.example import Example
+from ..errors import BenchError
+from ..example import Example
+from .catalog import DatasetSpec
+from .labels import find_classes, parse_labels
+from .rows import to_examples
+from .sources import read_tables
+from .splits import hold_out, stratified_order
+from .table import count, listing
 
 MAX_DEV_PERCENT = 10
 TEST_PERCENT = 20  # of a source that has no test split
@@ -21,7 +21,6 @@ class Dataset:
     """Every prefix of each split is stratified by label, so `[:n]` is a sample."""
 
     labels: tuple[str, ...]  # class names, by id
-    named_labels: bool  # the names are words, not bare numbers
     train: list[Example]
     dev: list[Example]
     test: list[Example]
@@ -60,7 +59,7 @@ def load_dataset(
         dev, train = set_aside(train, min(dev_examples, len(train) * MAX_DEV_PERCENT // 100), "dev")
         notes += _check_trained_classes(spec, classes.names, train, test)
     train, dev, test = (stratified_order(split, seed) for split in (train, dev, test))
-    return Dataset(classes.names, classes.named, train, dev, test, notes)
+    return Dataset(classes.names, train, dev, test, notes)
 
 
 def _check_trained_classes(

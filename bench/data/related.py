@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from bench.data.catalog import fold
-from bench.example import Fields
+from ..example import Fields
+from .catalog import fold
 
 SHARED_WORDS = 5  # shorter runs, such as "one of the best", recur in unrelated sentences
 LONG_ROW_WORDS = 12

@@ -1,9 +1,9 @@
 """From a table's rows to examples."""
 
-from bench.data.labels import Classes, LabelColumn
-from bench.data.table import MAX_TEXT_CHARACTERS, Table, count, excerpt, lacks_text
-from bench.errors import BenchError
-from bench.example import Example
+from ..errors import BenchError
+from ..example import Example
+from .labels import Classes, LabelColumn
+from .table import MAX_TEXT_CHARACTERS, Table, count, excerpt, lacks_text
 
 
 def to_examples(column: LabelColumn, classes: Classes) -> tuple[list[Example], list[str]]:

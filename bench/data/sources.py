@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench.data.catalog import DATASETS, FILE_SUFFIXES, DatasetSpec, file_format, file_stem, fold, local_path
-from bench.data.files import read_file
-from bench.data.hub import hub_splits
-from bench.data.labels import has_labels
-from bench.data.table import MissingColumn, Table
-from bench.errors import BenchError, unknown_name
+from ..errors import BenchError, unknown_name
+from .catalog import DATASETS, FILE_SUFFIXES, DatasetSpec, file_format, file_stem, fold, local_path
+from .files import read_file
+from .hub import hub_splits
+from .labels import has_labels
+from .table import MissingColumn, Table
 
 Splits = dict[str, Callable[[], Table]]
 """A reader for each split, so that only those in use are read."""

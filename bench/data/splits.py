@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from bench.data.related import Duplicates, Overlaps, is_long
-from bench.example import Example
+from ..example import Example
+from .related import Duplicates, Overlaps, is_long
 
 
 class HeldOut(NamedTuple):

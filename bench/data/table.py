@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench.data.catalog import fold
-from bench.errors import BenchError
+from ..errors import BenchError
+from .catalog import fold
 
 MAX_TEXT_CHARACTERS = 50_000
 

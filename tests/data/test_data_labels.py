@@ -46,11 +46,6 @@ def test_training_makes_no_classes_below_the_first_number(load_labels):
     assert load_labels([10, 20] * 10, for_training=True).labels == ("10", "20")
 
 
-@pytest.mark.parametrize(("values", "named"), [([0, 1], False), (["LABEL_0"], False), (["a", "b"], True)])
-def test_named_labels(load_labels, values, named):
-    assert load_labels(values).named_labels == named
-
-
 @pytest.mark.parametrize(
     ("values", "note"),
     [
