@@ -13,6 +13,7 @@ from .errors import BenchError
 
 FORMAT = 1
 MANIFEST = "run.json"
+SUMMARY = "summary.json"
 TRANSFER = "transfer"  # the column of replayed texts, among a manifest's attacks
 
 
@@ -89,5 +90,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_manifest(run_dir: Path) -> dict[str, Any]:
     if not (run_dir / MANIFEST).is_file():
+        if (run_dir / SUMMARY).is_file():
+            raise BenchError(f"{run_dir} is a summary without texts or models: only `bench report` reads it")
         raise BenchError(f"{run_dir} holds no run: it has no {MANIFEST}")
     return read_json(run_dir / MANIFEST)

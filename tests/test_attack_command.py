@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import cycle
 
 import pandas as pd
 import pytest
@@ -13,7 +14,8 @@ from bench.grid.checkpoints import class_order
 @pytest.fixture
 def attack(tiny_checkpoint, tiny_base, tmp_path):
     def run(names, model=tiny_checkpoint, **options):
-        rows = [(each.fields[0], names[each.label]) for each in demo_examples()]
+        choices = [cycle(name if isinstance(name, tuple) else [name]) for name in names]
+        rows = [(each.fields[0], next(choices[each.label])) for each in demo_examples()]
         pd.DataFrame(rows, columns=["Text", "Label"]).to_csv(tmp_path / "mine.csv", index=False, sep=";")
         changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
         arguments = {
@@ -74,6 +76,28 @@ def test_labels_are_matched_by_name(attack, tiny_checkpoint, tmp_path):
     assert (
         attack(["sad", "Glad"], renamed)["clean"][0] == by_number
     )  # sorted, these names would be the other way round
+
+
+def test_several_labels_may_share_a_class(attack, tiny_checkpoint, tmp_path):
+    expected = attack([0, 1])[["clean", "worst_case"]]
+    with pytest.raises(BenchError, match="6 classes.*--label-map"):
+        attack([1, 5])
+    assert attack([1, 5], label_map={1: 0, 5: 1})[["clean", "worst_case"]].equals(expected)
+
+    with pytest.raises(BenchError, match="no class to 1:"):
+        attack([1, 5], label_map={5: "positive"})
+    attack([(1, 2), (4, 5)], label_map={1: 0, 2: "negative", 4: 1, 5: 1}, examples=100)
+    records = bench.export(tmp_path / "run").sort_values("example_id")
+    assert records["label"].tolist() == [each.label for each in demo_examples()]
+
+
+def test_a_success_records_the_class_that_it_got(attack, tmp_path):
+    attack([0, 1])
+    records = bench.export(tmp_path / "run")
+    won = records["outcome"] == "success"
+    assert won.any() and (records["predicted"] == 1 - records["label"])[won].all()
+    assert records["predicted"][~won].isna().all()
+    assert "labelled 0, now 1" in (tmp_path / "run" / "report.html").read_text()
 
 
 def test_swapped_labels_stop_the_run_with_the_mapping(attack, tmp_path):

@@ -34,6 +34,7 @@ class TrainedDefense:
     defense: Defense
     labels: tuple[str, ...]
     victim: Victim
+    seed: int
 
     def logits(self, texts: Sequence[str | Fields]) -> np.ndarray:
         """Through the whole defense, as [texts, classes]. A pair is a tuple of two strings."""
@@ -91,7 +92,7 @@ class StoredRun:
             raise BenchError(f"the stored checkpoint of {row['defense']} is not the one that was attacked")
         model = spec.load_model(self.workspace, trained).to(self.workspace.device).eval()
         victim = Victim.of_model(model, defense, [example.fields for example in task.reference])
-        return TrainedDefense(model, defense, task.labels, victim)
+        return TrainedDefense(model, defense, task.labels, victim, row["seed"])
 
     def arena(self, row: RowFacts, victim: Victim, needs: Sequence[str] = ()) -> Arena:
         task, located = self.task(row["dataset"]), self.manifest["local"]["resources"]

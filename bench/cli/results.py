@@ -34,12 +34,15 @@ def report(
 def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
     """Replay every stored success against the stored model."""
     cells = api.verify(run_dir, plugins=plugins or ())
-    problems = [
-        f"{cell.dataset}, {cell.defense}, seed {cell.seed}, {cell.attack}: {problem}"
-        for cell in cells.itertuples()
-        for problem in cell.problems
-    ]
-    print_lines([*problems, f"Replayed {cells['replayed'].sum()} successes: {len(problems)} problems."])
+    cells_by_problem: dict[tuple[str, str], list[str]] = {}
+    for cell in cells.itertuples():
+        for problem in cell.problems:
+            row = f"{cell.dataset}, {cell.defense}, seed {cell.seed}"
+            cells_by_problem.setdefault((row, problem), []).append(cell.attack)
+    problems = [f"{row}, {', '.join(attacks)}: {why}" for (row, why), attacks in cells_by_problem.items()]
+    print_lines(
+        [*problems, f"Found {len(problems)} problems, and replayed {cells['replayed'].sum()} successes."]
+    )
     if problems:
         raise Exit(1)
 
@@ -77,4 +80,6 @@ def save(
     plugins: opt.Plugins = None,
 ) -> None:
     """Write a trained defense as an ordinary Hugging Face checkpoint."""
-    api.load_defense(run_dir, defense, dataset=dataset, seed=seed, plugins=plugins or ()).save_pretrained(to)
+    trained = api.load_defense(run_dir, defense, dataset=dataset, seed=seed, plugins=plugins or ())
+    trained.save_pretrained(to)
+    print(printable(f"Wrote {defense}, seed {trained.seed}, to {to}"), file=sys.stderr)

@@ -124,7 +124,10 @@ def _carry_out(request: "Request", dry_run: bool, examples_shown: int) -> None:
     print_leaderboard(finished.results)
     if examples_shown:
         print_examples(finished.results, examples_shown)
-    print(printable(f"Wrote {request.out / 'leaderboard.md'}"), file=sys.stderr)
+    written = f"Wrote {request.out / 'leaderboard.md'}. Examples are in report.html beside it."
+    print(
+        printable(f"{written} For all of them: bench export {shlex.quote(str(request.out))}"), file=sys.stderr
+    )
     for problem in finished.problems:
         print(f"error: {printable(problem)}", file=sys.stderr)
     if finished.problems:

@@ -60,7 +60,12 @@ def attack_examples(
         records[example].update(adversarial=plain(proposal), words_changed=limits[example].changes(proposal))
         records[example]["note"] = ruling.broken_limit
         if ruling.success:
-            records[example].update(outcome="success", similarity=ruling.similarity, out_of_queries=False)
+            records[example].update(
+                outcome="success",
+                similarity=ruling.similarity,
+                predicted=ruling.predicted,
+                out_of_queries=False,
+            )
 
     def phase(
         work: Callable[[Example], Coroutine[Any, Any, None]], chosen: Sequence[Example], width: int
@@ -99,6 +104,7 @@ def _new_record(example: Example, limits: Limits) -> Record:
         "words": limits.words,
         "words_changed": 0,
         "similarity": None,
+        "predicted": None,
         "out_of_queries": False,
         "note": None,
     }

@@ -28,6 +28,7 @@ class Progress:
             *columns, console=self.console, disable=not self.console.is_terminal
         )
         self.tasks = {phase: self.bars.add_task(phase, total=1, status="") for phase in (*self.jobs, "all")}
+        self.failed = 0
         self.started: float | None = None
         self.last_line, self.last_update = time.monotonic(), 0.0
 
@@ -39,8 +40,10 @@ class Progress:
         if self.console.is_terminal:
             self.update({})
             self.bars.stop()
-        ran, stored = self.worked.total(), self.settled.total() - self.worked.total()
-        self.say(f"Ran {ran} of {self.jobs.total()} jobs; {stored} were already stored or could not run.")
+        ran, failed = self.worked.total(), self.failed
+        stored = self.settled.total() - ran - failed
+        ending = f", and {failed} could not finish." if failed else "."
+        self.say(f"Ran {ran} of {self.jobs.total()} jobs; {stored} were already stored{ending}")
 
     def say(self, message: str) -> None:
         self.console.print(printable(message))
@@ -49,6 +52,7 @@ class Progress:
         phase = _phase(node)
         self.settled[phase] += 1
         self.worked[phase] += worked
+        self.failed += node.failure is not None
         self.cost_left[phase] -= node.cost
         self.cost_done[phase] += node.cost * worked
 

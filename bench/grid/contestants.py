@@ -10,7 +10,6 @@ from typing import Any
 from .. import store
 from ..assets import Asset
 from ..data.catalog import DatasetSpec
-from ..engine.victim import call_function
 from ..errors import BenchError
 from ..jobs.base import Node
 from ..jobs.hardware import Precision
@@ -21,7 +20,7 @@ from ..plugins.defense import Defense
 from ..plugins.fingerprint import identity
 from ..plugins.registry import ATTACKS, DEFENSES
 from ..training.settings import TrainingSettings
-from .checkpoints import class_order, model_labels
+from .checkpoints import class_order
 from .grid import Row
 from .inputs import Inputs, Prepared
 
@@ -66,7 +65,8 @@ class Models:
         if row.is_trained:
             model = self._train(row.name.removesuffix(f" epoch={row.epoch}"), row.defense, row.training, seed)
             return Contestant(row, seed, VictimSpec(self.task, row.defense, row.epoch), model)
-        order = class_order(self.task.labels, self._classes_of(row), row.label_map)
+        label_map = {} if self.prepared.is_relabelled else row.label_map
+        order = class_order(self.task.labels, self.inputs.classes_of(row, self.prepared.data), label_map)
         checkpoint = self.inputs.model(row.checkpoint) if row.checkpoint else None
         victim = VictimSpec(self.task, row.defense, None, checkpoint, row.function, order)
         return Contestant(row, seed, victim, None)
@@ -98,13 +98,6 @@ class Models:
     @cached_property
     def _finetune(self) -> Defense:
         return self.grid.plugin(DEFENSES, "finetune")
-
-    def _classes_of(self, row: Row) -> list[str]:
-        if row.checkpoint:
-            config = self.inputs.config(row.checkpoint) or {"num_labels": len(self.task.labels)}
-            return model_labels(row.checkpoint, config)
-        scores = call_function(row.function, [self.task.reference[0].fields])
-        return [str(index) for index in range(scores.shape[1])]
 
     def _train(self, name: str, defense: Defense, settings: TrainingSettings, seed: int) -> Node:
         key = store.digest([identity(defense), dataclasses.asdict(settings), seed])

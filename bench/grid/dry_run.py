@@ -15,7 +15,7 @@ from ..jobs.base import Node
 from ..models.hub import is_at_hand
 from ..resources import counter_fitted
 from ..resources.finding import MODEL_KINDS
-from ..resources.nltk_data import PACKAGES
+from ..resources.nltk_data import PACKAGES, in_data_dir
 from .inputs import Inputs
 from .schema import MINILM
 
@@ -41,9 +41,9 @@ class Outline(Inputs):
     def _find_resource(self, kind: str) -> Asset:
         if kind in MODEL_KINDS:
             return self.model(getattr(self.grid.resources, kind))
-        if kind in PACKAGES:
+        if kind in PACKAGES and not in_data_dir(kind, self.data_dir):
             return self._would_download(f"NLTK's {PACKAGES[kind][0]}, unless installed", NLTK_MB[kind])
-        if self.grid.resources.synonyms == "counter-fitted":
+        if kind == "synonyms" and self.grid.resources.synonyms == "counter-fitted":
             return self._would_download(
                 "the counter-fitted vectors, unless cached", counter_fitted.DOWNLOAD_MB
             )
@@ -71,17 +71,23 @@ def describe(nodes: list[Node], outline: Outline) -> Iterator[str]:
     yield from (node.name for node in nodes)
     kinds = Counter(node.job.kind for node in nodes)
     yield f"\n{len(nodes):,} jobs: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-    yield f"Model {grid.file.model}, protocol {grid.protocol.name}"
+    yield f"Model {grid.file.model}, protocol {grid.protocol.name}" + ", needs a GPU" * grid.file.needs_gpu
     yield f"Up to {grid.file.examples:,} examples, seeds {grid.file.seeds}"
     yield f"Training: {_listed(vars(grid.training))}"
-    plugins = [*((row.name, row.defense) for row in grid.all_rows), *grid.attacks.items()]
-    yield from dict.fromkeys(
-        f"{name}: {_listed(plugin.settings())}" for name, plugin in plugins if plugin.settings()
+    datasets_by_row: dict[tuple[str, str], list[str]] = {}
+    for dataset, rows in grid.rows.items():
+        for row in rows:
+            datasets_by_row.setdefault((row.name, _listed(row.defense.settings())), []).append(dataset)
+    for (name, settings), datasets in datasets_by_row.items():
+        if settings:
+            yield name + f" on {', '.join(datasets)}" * (len(datasets) < len(grid.rows)) + f": {settings}"
+    yield from (
+        f"{name}: {_listed(each.settings())}" for name, each in grid.attacks.items() if each.settings()
     )
     downloads = outline.found.get("downloads", {})
     yield "\nIt would download:" if downloads else "\nIt would download nothing."
     yield from (f"  {name}: {_size(megabytes)}" for name, megabytes in downloads.items())
-    yield "It would store, less what is there already:"
+    yield "It would store, counting what is there already:"
     copies = kinds["train"] * (1 + grid.training.epochs * grid.training.score_epochs)
     each = MODEL_MB.get(grid.file.model)
     yield f"  {copies:,} checkpoints in {store.home() / 'models'}: {_size(each and copies * each)}"

@@ -11,6 +11,7 @@ from .. import store
 from ..assets import Asset
 from ..data.catalog import DatasetSpec
 from ..data.load import Dataset, load_dataset
+from ..engine.victim import call_function
 from ..errors import BenchError
 from ..example import Example, Fields
 from ..jobs.victims import Task
@@ -18,7 +19,8 @@ from ..models.hub import find_model, read_config
 from ..resources.finding import find_resource, kinds_for
 from ..resources.synonyms import load_synonyms
 from ..text import words_of
-from .grid import Grid
+from .checkpoints import model_labels, relabelled
+from .grid import Grid, Row
 
 REFERENCE_EXAMPLES = 200  # the first of the split, whatever the grid's sample size
 HELD_OUT_EVERY = 20
@@ -29,6 +31,7 @@ class Prepared:
     task: Task
     sample: list[Example]
     data: Dataset
+    is_relabelled: bool  # into the classes of the grid's one model
 
 
 @dataclass
@@ -56,12 +59,24 @@ class Inputs:
     def dataset(self, spec: DatasetSpec, for_training: bool) -> Prepared:
         file = self.grid.file
         data = self._load(spec, for_training or file.split == "dev")
+        row, *others = self.grid.rows[spec.name]
+        is_relabelled = False
+        if row.label_map and not others and len(data.labels) > len(theirs := self.classes_of(row, data)):
+            data, is_relabelled = relabelled(data, theirs, row.label_map), True
         split = data.dev if file.split == "dev" else data.test
         if not split or (for_training and not data.dev):
             raise BenchError(f"{spec.name} has too few rows to train on, choose a checkpoint and attack")
         reference = tuple(split[:REFERENCE_EXAMPLES])
         task = Task(spec.text_columns, spec.editable_index, data.labels, spec.max_length, reference)
-        return Prepared(task, split[: file.examples], data)
+        return Prepared(task, split[: file.examples], data, is_relabelled)
+
+    def classes_of(self, row: Row, data: Dataset) -> list[str]:
+        """The class names of an existing checkpoint or a function."""
+        if row.checkpoint:
+            return model_labels(
+                row.checkpoint, self.config(row.checkpoint) or {"num_labels": len(data.labels)}
+            )
+        return [str(index) for index in range(call_function(row.function, [data.test[0].fields]).shape[1])]
 
     def training_data(self, prepared: Prepared, rows: int | None) -> Asset:
         key = ("training", prepared.task, rows)

@@ -68,7 +68,9 @@ class Registry(Generic[Kind]):
         if family not in self.classes or (
             colon and "variant" not in getattr(self.classes[family], "__dataclass_fields__", ())
         ):
-            raise unknown_name(self.kind, name, self.names())
+            raise BenchError(
+                f"{unknown_name(self.kind, name, self.names())}. For your own, pass --plugin FILE"
+            )
         return self.classes[family]
 
     def built_in_modules(self) -> dict[str, str]:

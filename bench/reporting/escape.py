@@ -25,6 +25,8 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "±": r"$\pm$",
         "–": "--",
+        "“": "``",
+        "”": "''",
     }
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

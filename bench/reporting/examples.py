@@ -12,6 +12,7 @@ from .outcomes import SUCCESS
 from .shards import read_records
 
 CONTEXT_TOKENS = 20
+MAX_LETTERS = 5
 _TOKEN = re.compile(r"(?:\w+|\S)\s*|\s+")
 
 
@@ -84,9 +85,15 @@ def _successes(source: Source) -> Iterator[Facts]:
 
 
 def _shown(record: Facts, class_names: dict[int, str]) -> Shown:
-    summary = (
-        f"Example {record['example_id']}, labelled {class_names.get(record['label'], record['label'])}: "
-        f"{record['words_changed']} of {record['words']} words changed, {record['queries']:,} queries"
+    texts = list(zip(as_fields(record["original"]), as_fields(record["adversarial"]), strict=True))
+    summary = f"Example {record['example_id']}, labelled {class_names.get(record['label'], record['label'])}"
+    if (predicted := record.get("predicted")) is not None:
+        summary += f", now {class_names.get(predicted, 'a class that the data lacks')}"
+    summary += (
+        f": {record['words_changed']} of {record['words']} words changed, {record['queries']:,} queries"
     )
-    texts = zip(as_fields(record["original"]), as_fields(record["adversarial"]), strict=True)
+    # A look-alike letter would make the edit invisible.
+    added = sorted({letter for old, new in texts for letter in set(new) - set(old) if not letter.isascii()})
+    if added:
+        summary += ", with " + ", ".join(f"{letter} (U+{ord(letter):04X})" for letter in added[:MAX_LETTERS])
     return Shown(summary, [mark_edits(before, after) for before, after in texts])

@@ -19,7 +19,7 @@ FORMATS = ("jsonl", "csv")
 COLUMNS = (
     *("dataset", "defense", "attack", "protocol", "seed", "example_id", "label", "original", "adversarial"),
     *("outcome", "correct", "queries", "words", "words_changed", "similarity", "out_of_queries", "note"),
-    "contradicts",
+    *("contradicts", "predicted"),
 )
 
 

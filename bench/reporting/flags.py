@@ -68,13 +68,16 @@ def _accuracy(results: Results, board: Board, score: DefenseScore) -> Iterator[F
             f"Clean accuracy is more than {results.clean_margin:g} points under {reference}, so the row is "
             "neither ranked nor bolded.",
         )
-    if score.clean and score.labels is not None:
+    if score.correct is not None and score.labels is not None:
         one_label = 100 * np.unique(score.labels, return_counts=True)[1].max() / len(score.labels)
-        if score.clean.value < one_label + MIN_POINTS_OVER_ONE_LABEL:
+        # By seed, since one that collapsed raises the mean under attack, and the others hide it.
+        clean, seed = min(zip(100 * score.correct.mean(1), (row.seed for row in score.rows), strict=True))
+        if clean < one_label + MIN_POINTS_OVER_ONE_LABEL:
             yield Flag(
                 "near one label",
-                f"Clean accuracy is {score.clean.value:.1f}%, and always giving one label scores "
-                f"{one_label:.1f}% under any attack. The model may have learnt little.",
+                f"Clean accuracy is {clean:.1f}%{f' with seed {seed}' * (len(score.rows) > 1)}, and always "
+                f"giving one label scores {one_label:.1f}% under any attack. "
+                "The model may have learnt little.",
             )
     # Transfer pools the successes of every attack, so it is held against their worst case.
     direct = [

@@ -8,14 +8,14 @@ from .layout import NOTHING, Bold, Table, accuracy, number
 from .model import Results
 from .ranking import Board, Comparison, Overall, against_next
 from .scores import COMPLETE
-from .setup_notes import conditions, dataset_notes
+from .setup_notes import attack_notes, conditions, dataset_notes
 from .statistics import Estimate
 
 Column = dict[str, str]  # the entry of each row, by the row's name
 ONE_SEED = (
     "With one training seed, this compares checkpoints and not methods: another seed may change the order."
 )
-TIES = '"Tied" means that a paired test cannot tell a row from the next one (5% level, Holm-corrected).'
+TIES = "“Tied” means that a paired test cannot tell a row from the next one (5% level, Holm-corrected)."
 
 
 def dataset_table(results: Results, board: Board) -> Table:
@@ -41,7 +41,12 @@ def dataset_table(results: Results, board: Board) -> Table:
     table = _table(f"Accuracy on {board.dataset}", columns, list(scores), 2 if board.has_worst_case else 1)
     table.flags = [f"{board.dataset} ({flag.label}): {flag.explanation}" for flag in dataset_flags(board)]
     table.flags += [f"{name} ({f.label}): {f.explanation}" for name, found in flags.items() for f in found]
-    table.notes = [*_reading_notes(results, board), *dataset_notes(results, board), *conditions(results)]
+    table.notes = [
+        *_reading_notes(results, board),
+        *attack_notes(results, board),
+        *dataset_notes(results, board),
+        *conditions(results),
+    ]
     return table
 
 
@@ -117,14 +122,16 @@ def _table(title: str, columns: list[tuple[str, Column]], names: list[str], key_
 
 
 def _reading_notes(results: Results, board: Board) -> list[str]:
-    notes = [
-        "Accuracy in percent (95% interval) and mean queries. Higher is better, and the best is in bold."
-    ]
+    compares = len(board.scores) > 1
+    notes = ["Accuracy in percent (95% interval) and mean queries. Higher is better"]
+    notes[0] += ", and the best is in bold." if compares else "."
     if board.has_worst_case:
-        notes.append(
-            "The worst case counts an example only if it survives every attack. Rows that are incomplete, "
-            f"faced fewer attacks or have low clean accuracy get no rank. {TIES}"
-        )
+        notes.append("The worst case counts an example only if it survives every attack.")
+        if compares:
+            notes[-1] += (
+                " Rows that are incomplete, faced fewer attacks or have low clean accuracy get no rank. "
+                + TIES
+            )
         if board.has_meaning_check:
             notes.append(
                 "Without contradictions is the worst case if a success does not count when an NLI model "
@@ -137,9 +144,9 @@ def _reading_notes(results: Results, board: Board) -> list[str]:
             counts.pop() if len(counts) == 1 else ", ".join(f"{n} for {name}" for name, n in seeds.items())
         )
         notes.append(f"Training seeds: {listed}. Figures are means over seeds, ± their standard deviation.")
-    if min(seeds.values()) == 1:
+    if compares and min(seeds.values()) == 1:
         notes.append(ONE_SEED)
-    if board.baseline is None and len(seeds) > 1:
+    if board.baseline is None and compares:
         absent = (
             f"The baseline {results.baseline} has no result here"
             if results.baseline

@@ -1,5 +1,6 @@
 """Joins results that measure the same thing, and names the difference between those that do not."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from ..errors import BenchError
 from .model import ROW_FACTS, Cell, Facts, Results, Row
 from .outcomes import UNKNOWN
 
+MAX_LISTED = 5
+_HASH = re.compile("[0-9a-f]{24}")
 DATASET_FACTS = {
     "examples": "number of examples",
     "digest": "sample digest",
@@ -20,9 +23,8 @@ DATASET_FACTS = {
 
 
 def merge_into(results: Results, other: Results, source: str) -> None:
-    for what, ours, theirs in _shared_facts(results, other):
-        if ours != theirs:
-            raise BenchError(f"cannot merge {source}: it differs in {what} ({theirs}, against {ours})")
+    if differences := [fact for fact in _shared_facts(results, other) if fact[1] != fact[2]]:
+        raise BenchError(f"cannot merge {source}: {_explained(differences)}")
 
     results.runs += [run for run in other.runs if run not in results.runs]
     results.baseline = results.baseline or other.baseline
@@ -51,6 +53,19 @@ def check_samples(results: Results) -> None:
                     f"the records of {attack} on {row.defense} are for other examples of {row.dataset} "
                     "than those of the other cells"
                 )
+
+
+def _explained(differences: list[tuple[str, Any, Any]]) -> str:
+    """Hashes come last, since they mostly follow from a difference that can be read."""
+    differences = sorted(differences, key=lambda fact: bool(_HASH.fullmatch(str(fact[1]))))
+    listed = [f"{what} ({theirs}, against {ours})" for what, ours, theirs in differences[:MAX_LISTED]]
+    message = f"it differs in {'; '.join(listed)}" + "; and more" * (len(differences) > MAX_LISTED)
+    if all(what.startswith("the weights") for what, _, _ in differences):
+        message += (
+            ". Weights differ between processors and thread counts: run your grid again without that row, "
+            "or with another seed"
+        )
+    return message
 
 
 def _shared_facts(ours: Results, theirs: Results) -> list[tuple[str, Any, Any]]:

@@ -9,9 +9,7 @@ from ..errors import BenchError
 from . import outcomes, shards
 from .merge import check_samples, merge_into
 from .model import RUN_FACTS, Cell, Facts, Results, Row
-from .summary import SUMMARY, read_summary
-
-__all__ = ["Results", "load_results"]
+from .summary import read_summary
 
 _MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
@@ -36,12 +34,12 @@ def _load(source: Path) -> Results:
     try:
         if (source / store.MANIFEST).is_file():
             return _read_run(source)
-        summary = source / SUMMARY if source.is_dir() else source
+        summary = source / store.SUMMARY if source.is_dir() else source
         if summary.is_file():
             return read_summary(summary)
     except _MALFORMED as error:
         raise BenchError(f"{source} is not a valid run or summary: {error!r}") from error
-    problem = f"holds neither {store.MANIFEST} nor {SUMMARY}" if source.exists() else "does not exist"
+    problem = f"holds neither {store.MANIFEST} nor {store.SUMMARY}" if source.exists() else "does not exist"
     raise BenchError(f"{source} {problem}")
 
 

@@ -18,6 +18,10 @@ def conditions(results: Results) -> list[str]:
     return [f"Protocol {protocol_name(results)}: {_listed(limits)}.", f"Resources: {resources or 'none'}."]
 
 
+def attack_notes(results: Results, board: Board) -> list[str]:
+    return [f"{name}: {note}" for name in board.attacks for note in results.attacks[name].get("notes", [])]
+
+
 def dataset_notes(results: Results, board: Board) -> list[str]:
     facts = board.facts
     parts = [f"{facts['examples']:,} examples of the {results.split} split"]
@@ -45,7 +49,7 @@ def training_notes(board: Board) -> list[str]:
 
 def run_notes(results: Results) -> list[str]:
     attacks = [
-        " ".join([f"Attack {name}: {_listed(facts['settings']) or 'no settings'}.", *facts.get("notes", [])])
+        f"Attack {name}: {_listed(facts['settings']) or 'no settings'}."
         for name, facts in results.attacks.items()
     ]
     runs = [

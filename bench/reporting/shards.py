@@ -29,4 +29,5 @@ def read_shard(path: Path, verdicts: dict[int, bool]) -> list[Facts]:
     records = read_records(path)
     for record in records:
         record["contradicts"] = verdicts.get(record["example_id"])
+        record.setdefault("predicted", None)  # optional in format 1
     return records

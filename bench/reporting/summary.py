@@ -8,8 +8,6 @@ from ..errors import BenchError
 from . import outcomes
 from .model import ROW_FACTS, SHARED_FACTS, Cell, Facts, Results, Row
 
-SUMMARY = "summary.json"
-
 
 def summary_text(results: Results) -> str:
     samples: dict[bytes, tuple[int, Facts]] = {}
@@ -40,7 +38,7 @@ def summary_text(results: Results) -> str:
 def read_summary(path: Path) -> Results:
     content = store.read_json(path)
     if "samples" not in content:
-        raise BenchError(f"{path} is not a summary: name a run folder or its {SUMMARY}")
+        raise BenchError(f"{path} is not a summary: name a run folder or its {store.SUMMARY}")
     rows = []
     for entry in content["rows"]:
         expected = content["datasets"][entry["dataset"]]["examples"]

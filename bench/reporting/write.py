@@ -15,7 +15,7 @@ from .markdown import render_markdown
 from .model import Results
 from .page import render_page
 from .ranking import make_boards, with_baseline
-from .summary import SUMMARY, summary_text
+from .summary import summary_text
 
 FIGURES = "figures"
 
@@ -41,7 +41,7 @@ def write_report(results: Results, out: Path, baseline: str | None = None) -> pd
     store.write_text(out / "leaderboard.tex", render_latex(sections))
     _write_bytes(out / "leaderboard.csv", frame_csv(frame).encode())  # text mode may change its line ends
     store.write_text(out / "leaderboard.json", frame_json(frame, results))
-    store.write_text(out / SUMMARY, summary_text(results))
+    store.write_text(out / store.SUMMARY, summary_text(results))
     store.write_text(out / "report.html", render_page(title, sections, results))
     return frame
 

@@ -17,12 +17,15 @@ _FILES = {"tag_map": "en-ptb.map", "stop_words": "english"}
 def find_nltk_data(kind: str, data_dir: Path | None) -> Asset:
     """Looks in `data_dir/nltk_data` and in NLTK's usual places, and otherwise downloads."""
     package, description = PACKAGES[kind]
-    folder = data_dir / "nltk_data" / package if data_dir else None
-    if not (folder and folder.is_dir()):
-        folder = _installed(package)
+    folder = in_data_dir(kind, data_dir) or _installed(package)
     if kind in _FILES:
         return Asset.of_file(description, folder / _FILES[kind])
     return Asset.of_folder(description, folder)
+
+
+def in_data_dir(kind: str, data_dir: Path | None) -> Path | None:
+    folder = data_dir / "nltk_data" / PACKAGES[kind][0] if data_dir else None
+    return folder if folder and folder.is_dir() else None
 
 
 def _installed(package: str) -> Path:

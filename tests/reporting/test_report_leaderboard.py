@@ -27,7 +27,7 @@ def test_the_metrics_of_ten_examples(tmp_path):
     }
     assert {name: frame.loc["finetune", f"textfooler_{name}"] for name in expected} == pytest.approx(expected)
     assert frame.loc["finetune", "clean"] == 80
-    assert "80.0 (49.0–94.3)" in markdown and "compares checkpoints and not methods" in markdown
+    assert "80.0 (49.0–94.3)" in markdown and "compares checkpoints" not in markdown  # a lone row
 
 
 def test_no_success_rate_when_nothing_was_right(tmp_path):
@@ -49,7 +49,7 @@ def test_rows_are_ranked_by_the_worst_case_of_each_example(tmp_path):
     ]
     frame, markdown = report(tmp_path, rows)
     assert frame["worst_case"].to_dict() == {"freelb": 50, "finetune": 25}
-    assert frame["rank"].tolist() == [1, 2]
+    assert frame["rank"].tolist() == [1, 2] and "compares checkpoints and not methods" in markdown
     assert "**50.0 (" in line_of(markdown, "freelb") and "**75.0**" in line_of(markdown, "finetune")
 
 
@@ -67,6 +67,13 @@ def test_a_constant_classifier_is_neither_ranked_nor_bolded(tmp_path, facts):
     assert frame["unranked"].dropna().to_dict() == {"constant": "low clean accuracy"}
     assert "**" not in line_of(markdown, "constant")
     assert "near one label" in frame.loc["constant", "flags"]
+
+
+def test_one_collapsed_seed_is_flagged_though_the_mean_looks_fine(tmp_path):
+    rows = [row("finetune", "S" * 20, seed=seed) for seed in (0, 1)] + [row("finetune", "FW" * 10, seed=7)]
+    frame, markdown = report(tmp_path, rows)
+    assert frame.loc["finetune", "clean"] > 80 and frame.loc["finetune", "flags"] == "near one label"
+    assert "50.0% with seed 7" in markdown
 
 
 def test_without_the_baseline_the_margin_is_from_the_best_row(tmp_path):

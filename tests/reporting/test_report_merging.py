@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from report_runs import LITERATURE, STANDARD, attack, row, write_run
 
+import bench
 from bench.errors import BenchError
 from bench.reporting.results import load_results
 from bench.reporting.write import write_report
@@ -97,6 +98,22 @@ def test_runs_that_differ_are_refused(tmp_path, row_facts, run_facts, named):
     second = write_run(tmp_path / "b", [row("finetune", "SF", **row_facts)], **run_facts)
     with pytest.raises(BenchError, match=named):
         load_results([first, second])
+
+
+def test_a_refusal_leads_with_the_readable_difference_and_gives_a_fix_for_weights(tmp_path):
+    first = write_run(tmp_path / "a", [row("finetune", "SF")], attacks={"textfooler": attack("a" * 24)})
+    second = write_run(tmp_path / "b", [row("finetune", "SFF")], attacks={"textfooler": attack("b" * 24)})
+    with pytest.raises(BenchError, match=r"in the number of examples of sst2 \(3, against 2\); the digest"):
+        load_results([first, second])
+    third = write_run(tmp_path / "c", [row("finetune", "SFF", weights="x")], attacks={})
+    with pytest.raises(BenchError, match="without that row"):
+        load_results([second, third])
+
+
+def test_a_summary_is_not_taken_for_a_run(tmp_path):
+    write_report(load_results([write_run(tmp_path / "run", [row("finetune", "SF")])]), tmp_path / "out")
+    with pytest.raises(BenchError, match="only `bench report`"):
+        bench.verify(tmp_path / "out")
 
 
 def test_sources_that_are_not_results_are_named(tmp_path):
