@@ -17,6 +17,6 @@ for grid in results/grids/*.toml; do
   publish "$name" "$name"
 done
 
-bench spectrum runs/sst2-ablation --defense finetune
+bench spectrum runs/sst2-ablation --defense finetune --fresh 25
 mkdir -p results/sst2-spectrum
 cp runs/sst2-ablation/spectrum/* results/sst2-spectrum
