@@ -1,5 +1,6 @@
 """How full the engine keeps a device, and what reduced precision changes. It needs no Ray."""
 
+import dataclasses
 import time
 from typing import Any
 
@@ -27,7 +28,7 @@ def bare_tokens_per_second(work: Work, precision: str) -> float:
 
 def compare(work: Work) -> list[dict[str, Any]]:
     precision = probe().precision("auto").search
-    few = Work(**vars(work) | {"examples": work.examples[:ONE_AT_A_TIME_EXAMPLES]})
+    few = dataclasses.replace(work, examples=work.examples[:ONE_AT_A_TIME_EXAMPLES])
     ours(few, precision=precision)  # warms up
     sides = {
         f"batched, {precision}": ours(work, shard_size=SHARD_SIZE, precision=precision),

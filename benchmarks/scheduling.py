@@ -1,6 +1,5 @@
 """A grid ten times the size of `full`, with jobs that only sleep, on 8 logical GPUs."""
 
-import resource
 import sys
 import tempfile
 import time
@@ -20,6 +19,8 @@ from bench.jobs.base import Job, Upstream
 from bench.jobs.hardware import Precision
 from bench.jobs.workspace import Workspace
 from bench.request import Request
+
+from .sides import peak_megabytes
 
 GPUS, SEEDS = 8, 30
 
@@ -59,7 +60,7 @@ def measure(seconds: float) -> list[dict[str, Any]]:
         while len(pool.idle()) < GPUS:
             list(pool.wait())
         with Progress(nodes) as progress:
-            Scheduler(nodes, Path(out), progress).run(lambda: pool, lambda: memory.append(_peak_megabytes()))
+            Scheduler(nodes, Path(out), progress).run(lambda: pool, lambda: memory.append(peak_megabytes()))
     spans = [(node.result.facts["from"], node.result.facts["to"]) for node in nodes if node.result]
     elapsed = max(end for _, end in spans) - min(start for start, _ in spans)
     return [
@@ -71,7 +72,3 @@ def measure(seconds: float) -> list[dict[str, Any]]:
             "driver's peak MB: start, middle, end": [round(memory[at]) for at in (0, len(memory) // 2, -1)],
         }
     ]
-
-
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

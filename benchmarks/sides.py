@@ -37,6 +37,10 @@ OUTCOMES = {
 }
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 @dataclass
 class Work:
     attack: str
@@ -53,9 +57,7 @@ class Work:
 class Measured:
     records: list[dict[str, Any]]
     seconds: list[float]  # of each example, or one for them all
-    peak_megabytes: float = field(
-        default_factory=lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    )
+    peak_megabytes: float = field(default_factory=peak_megabytes)
     model_seconds: float = 0.0
     victim_tokens: int = 0
 

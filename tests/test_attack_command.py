@@ -8,7 +8,6 @@ from helpers import bench_command, demo_examples, write
 
 import bench
 from bench.errors import BenchError
-from bench.grid.checkpoints import class_order
 
 
 @pytest.fixture
@@ -127,17 +126,6 @@ def test_remote_code_is_never_run(attack, tiny_checkpoint, tmp_path):
     with pytest.raises(BenchError, match="custom code"):
         attack([0, 1], folder)
     assert not (tmp_path / "ran").exists()
-
-
-def test_class_order():
-    assert class_order(["neutral", "entailment"], ["CONTRADICTION", "NEUTRAL", "ENTAILMENT"], {}) == (1, 2, 0)
-    assert class_order(["0", "1"], ["NEGATIVE", "POSITIVE"], {}) == (0, 1)
-    assert class_order(["1", "2", "3"], ["0", "1", "2"], {}) == (0, 1, 2)
-    assert class_order(["1", "2"], ["0", "1"], {"1": 1, "2": 0}) == (1, 0)
-    with pytest.raises(BenchError, match="only some"):
-        class_order(["neutral", "yes"], ["no", "neutral"], {})
-    with pytest.raises(BenchError, match="its own class"):
-        class_order(["a", "b"], ["0", "1"], {"a": 0, "b": 0})
 
 
 def test_any_function_can_be_the_victim(attack):

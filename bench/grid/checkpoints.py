@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..data.catalog import fold
 from ..data.load import Dataset
 from ..errors import BenchError, unknown_name
 
 _PLACEHOLDER = re.compile(r"(label_)?-?\d+")
+Pairing = dict[int, int]  # from a label of the data to a class of a model
+
+
+class GivenModel(NamedTuple):
+    classes: Sequence[str]
+    label_map: Mapping[str, Any]
 
 
 def model_labels(name: str, config: Mapping[str, Any]) -> list[str]:
@@ -26,8 +32,33 @@ def model_labels(name: str, config: Mapping[str, Any]) -> list[str]:
     return [by_id.get(index, str(index)) for index in range(count)]
 
 
-def class_order(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[str, Any]) -> tuple[int, ...]:
-    """The model's class for each of the data's, followed by any further classes of the model."""
+def match_labels(
+    data: Dataset, models: Mapping[str, GivenModel]
+) -> tuple[Dataset, dict[str, tuple[int, ...]]]:
+    """The data, and each model's class for each of its labels, followed by any further classes of the model.
+
+    Data with more labels than a model has classes is put into the classes of the narrowest model.
+    """
+    pairings = {name: _pairing(data.labels, model) for name, model in models.items()}
+    if narrow := [name for name, model in models.items() if len(model.classes) < len(data.labels)]:
+        narrowest = min(narrow, key=lambda name: len(models[name].classes))
+        groups = pairings[narrowest]
+        data = _relabelled(data, models[narrowest].classes, groups)
+        for name, pairing in pairings.items():
+            if _partition(pairing) != _partition(groups):
+                raise BenchError(f"the label maps of {narrowest} and {name} must group the labels alike")
+            pairings[name] = {groups[label]: chosen for label, chosen in pairing.items()}
+    elif any(len(set(pairing.values())) < len(data.labels) for pairing in pairings.values()):
+        raise BenchError(
+            f"the label map must give each of {', '.join(data.labels)} its own class of the model"
+        )
+    return data, {name: _order(pairings[name], len(model.classes)) for name, model in models.items()}
+
+
+def _pairing(ours: Sequence[str], model: GivenModel) -> Pairing:
+    theirs = model.classes
+    if model.label_map:
+        return _mapped(ours, theirs, model.label_map)
     if len(ours) > len(theirs):
         raise BenchError(
             f"the data has {len(ours)} classes ({', '.join(ours)}), but the model has {len(theirs)} "
@@ -35,42 +66,25 @@ def class_order(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[s
             "occurs a class with --label-map DATA=MODEL,... Several labels may share one"
         )
     by_name = {fold(label): index for index, label in enumerate(theirs)}
-    if label_map:
-        namesakes = {name: name for name in ours if fold(name) in _by_number_or_name(theirs)}
-        chosen = _mapped(ours, theirs, namesakes | dict(label_map))
-        if len(set(chosen.values())) < len(ours):
-            raise BenchError(f"the label map must give each of {', '.join(ours)} its own class of the model")
-        order = [chosen[index] for index in range(len(ours))]
-    elif all(fold(label) in by_name for label in ours):
-        order = [by_name[fold(label)] for label in ours]
-    elif any(by_name.get(fold(label), index) != index for index, label in enumerate(ours) if _is_word(label)):
+    if all(fold(label) in by_name for label in ours):
+        return {index: by_name[fold(label)] for index, label in enumerate(ours)}
+    if any(by_name.get(fold(label), index) != index for index, label in enumerate(ours) if _is_word(label)):
         raise BenchError(
             f"only some of the data's labels ({', '.join(ours)}) match the model's ({', '.join(theirs)}): "
             "pair them with --label-map DATA=MODEL,..."
         )
-    else:
-        order = list(range(len(ours)))
-    return (*order, *(index for index in range(len(theirs)) if index not in order))
+    return {index: index for index in range(len(ours))}
 
 
-def relabelled(data: Dataset, theirs: Sequence[str], label_map: Mapping[str, Any]) -> Dataset:
-    """The data in the model's own classes, for when it has more labels than the model has."""
-    # Here a bare number is no name to match by: one star is not class 1.
-    namesakes = {name: name for name in data.labels if _is_word(name) and fold(name) in map(fold, theirs)}
-    chosen = _mapped(data.labels, theirs, namesakes | dict(label_map))
-    splits = data.train, data.dev, data.test
-    if missing := sorted({each.label for split in splits for each in split} - chosen.keys()):
-        names = ", ".join(data.labels[index] for index in missing)
-        raise BenchError(f"the label map gives no class to {names}: add it, or remove those rows")
-    train, dev, test = ([each._replace(label=chosen[each.label]) for each in split] for split in splits)
-    pairs = ", ".join(f"{data.labels[ours]} as {theirs[chosen[ours]]}" for ours in sorted(chosen))
-    return Dataset(tuple(theirs), train, dev, test, [*data.notes, f"the label map reads {pairs}"])
-
-
-def _mapped(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[str, Any]) -> dict[int, int]:
-    """The model's class for those of ours that the map names."""
+def _mapped(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[str, Any]) -> Pairing:
+    """The labels that the map names, and those that have a namesake."""
     sources, targets = _by_number_or_name(ours), _by_number_or_name(theirs)
-    chosen = {}
+    # Where labels share classes, a bare number is no name to match by: one star is not class 1.
+    chosen = {
+        index: targets[fold(label)]
+        for index, label in enumerate(ours)
+        if fold(label) in targets and (_is_word(label) or len(ours) <= len(theirs))
+    }
     for source, target in label_map.items():
         if fold(str(source)) not in sources:
             raise unknown_name("label of the data", str(source), sources)
@@ -78,6 +92,25 @@ def _mapped(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[str, 
             raise unknown_name("label of the model", str(target), targets)
         chosen[sources[fold(str(source))]] = targets[fold(str(target))]
     return chosen
+
+
+def _relabelled(data: Dataset, classes: Sequence[str], groups: Pairing) -> Dataset:
+    splits = data.train, data.dev, data.test
+    if missing := sorted({each.label for split in splits for each in split} - groups.keys()):
+        names = ", ".join(data.labels[index] for index in missing)
+        raise BenchError(f"the label map gives no class to {names}: add it, or remove those rows")
+    train, dev, test = ([each._replace(label=groups[each.label]) for each in split] for split in splits)
+    pairs = ", ".join(f"{data.labels[ours]} as {classes[groups[ours]]}" for ours in sorted(groups))
+    return Dataset(tuple(classes), train, dev, test, [*data.notes, f"the label map reads {pairs}"])
+
+
+def _partition(pairing: Pairing) -> set[frozenset[int]]:
+    return {frozenset(label for label in pairing if pairing[label] == each) for each in set(pairing.values())}
+
+
+def _order(pairing: Pairing, count: int) -> tuple[int, ...]:
+    spare = iter(sorted(set(range(count)) - set(pairing.values())))
+    return tuple(pairing[label] if label in pairing else next(spare) for label in range(count))
 
 
 def _is_word(label: str) -> bool:

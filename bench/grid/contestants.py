@@ -20,7 +20,6 @@ from ..plugins.defense import Defense
 from ..plugins.fingerprint import identity
 from ..plugins.registry import ATTACKS, DEFENSES
 from ..training.settings import TrainingSettings
-from .checkpoints import class_order
 from .grid import Row
 from .inputs import Inputs, Prepared
 
@@ -65,8 +64,9 @@ class Models:
         if row.is_trained:
             model = self._train(row.name.removesuffix(f" epoch={row.epoch}"), row.defense, row.training, seed)
             return Contestant(row, seed, VictimSpec(self.task, row.defense, row.epoch), model)
-        label_map = {} if self.prepared.is_relabelled else row.label_map
-        order = class_order(self.task.labels, self.inputs.classes_of(row, self.prepared.data), label_map)
+        return self._given(row, seed, self.prepared.class_orders[row.name])
+
+    def _given(self, row: Row, seed: int, order: tuple[int, ...]) -> Contestant:
         checkpoint = self.inputs.model(row.checkpoint) if row.checkpoint else None
         victim = VictimSpec(self.task, row.defense, None, checkpoint, row.function, order)
         return Contestant(row, seed, victim, None)
@@ -81,7 +81,8 @@ class Models:
         if (name := attack.surrogate()) in (None, "finetune"):
             return self.surrogate if name else None
         row = Row("surrogate", self._finetune, self.grid.training, checkpoint=name)
-        return self.contestant(row, SURROGATE_SEED)
+        _, orders = self.inputs.matched(self.prepared.data, [row])
+        return self._given(row, SURROGATE_SEED, orders[row.name])
 
     def language_model(self, victim: str) -> tuple[dict[str, Asset], Node | None]:
         """Its resources, and the job that builds it if no pretrained one fits."""

@@ -1,7 +1,7 @@
 """Everything that a grid reads, found, checked and hashed before any work starts."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from ..models.hub import find_model, read_config
 from ..resources.finding import find_resource, kinds_for
 from ..resources.synonyms import load_synonyms
 from ..text import words_of
-from .checkpoints import model_labels, relabelled
+from .checkpoints import GivenModel, match_labels, model_labels
 from .grid import Grid, Row
 
 REFERENCE_EXAMPLES = 200  # the first of the split, whatever the grid's sample size
@@ -31,7 +31,7 @@ class Prepared:
     task: Task
     sample: list[Example]
     data: Dataset
-    is_relabelled: bool  # into the classes of the grid's one model
+    class_orders: dict[str, tuple[int, ...]]  # of the rows that are not trained here
 
 
 @dataclass
@@ -59,18 +59,21 @@ class Inputs:
     def dataset(self, spec: DatasetSpec, for_training: bool) -> Prepared:
         file = self.grid.file
         data = self._load(spec, for_training or file.split == "dev")
-        row, *others = self.grid.rows[spec.name]
-        is_relabelled = False
-        if row.label_map and not others and len(data.labels) > len(theirs := self.classes_of(row, data)):
-            data, is_relabelled = relabelled(data, theirs, row.label_map), True
-        split = data.dev if file.split == "dev" else data.test
-        if not split or (for_training and not data.dev):
+        if not getattr(data, file.split) or (for_training and not data.dev):
             raise BenchError(f"{spec.name} has too few rows to train on, choose a checkpoint and attack")
+        data, class_orders = self.matched(data, self.grid.rows[spec.name])
+        split = getattr(data, file.split)
         reference = tuple(split[:REFERENCE_EXAMPLES])
         task = Task(spec.text_columns, spec.editable_index, data.labels, spec.max_length, reference)
-        return Prepared(task, split[: file.examples], data, is_relabelled)
+        return Prepared(task, split[: file.examples], data, class_orders)
 
-    def classes_of(self, row: Row, data: Dataset) -> list[str]:
+    def matched(self, data: Dataset, rows: Sequence[Row]) -> tuple[Dataset, dict[str, tuple[int, ...]]]:
+        given = [row for row in rows if not row.is_trained]
+        return match_labels(
+            data, {row.name: GivenModel(self._classes_of(row, data), row.label_map) for row in given}
+        )
+
+    def _classes_of(self, row: Row, data: Dataset) -> list[str]:
         """The class names of an existing checkpoint or a function."""
         if row.checkpoint:
             return model_labels(

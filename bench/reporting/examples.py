@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..example import as_fields
 from .model import Facts, Results, Row
 from .outcomes import SUCCESS
-from .shards import read_records
+from .shards import read_shard
 
 CONTEXT_TOKENS = 20
 MAX_LETTERS = 5
@@ -81,13 +81,13 @@ def _edited(tokens: list[str]) -> list[Span]:
 
 def _successes(source: Source) -> Iterator[Facts]:
     for path in source.row.cells[source.attack].shards_with_successes:
-        yield from (record for record in read_records(path) if record["outcome"] == "success")
+        yield from (record for record in read_shard(path, {}) if record["outcome"] == "success")
 
 
 def _shown(record: Facts, class_names: dict[int, str]) -> Shown:
     texts = list(zip(as_fields(record["original"]), as_fields(record["adversarial"]), strict=True))
     summary = f"Example {record['example_id']}, labelled {class_names.get(record['label'], record['label'])}"
-    if (predicted := record.get("predicted")) is not None:
+    if (predicted := record["predicted"]) is not None:
         summary += f", now {class_names.get(predicted, 'a class that the data lacks')}"
     summary += (
         f": {record['words_changed']} of {record['words']} words changed, {record['queries']:,} queries"

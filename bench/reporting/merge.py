@@ -1,7 +1,7 @@
 """Joins results that measure the same thing, and names the difference between those that do not."""
 
-import re
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,20 +10,38 @@ from .model import ROW_FACTS, Cell, Facts, Results, Row
 from .outcomes import UNKNOWN
 
 MAX_LISTED = 5
-_HASH = re.compile("[0-9a-f]{24}")
+
+
+class Kind(IntEnum):
+    """In the order of listing: a digest mostly differs because of something that can be read."""
+
+    READABLE = 0
+    DIGEST = 1
+    WEIGHTS = 2
+
+
+class Shared(NamedTuple):
+    """A fact that both sides state."""
+
+    what: str
+    ours: Any
+    theirs: Any
+    kind: Kind = Kind.READABLE
+
+
 DATASET_FACTS = {
-    "examples": "number of examples",
-    "digest": "sample digest",
-    "labels": "labels",
-    "train_rows": "number of training rows",
-    "train_digest": "training data",
-    "max_length": "maximum length",
-    "editable": "editable field",
+    "examples": ("number of examples", Kind.READABLE),
+    "digest": ("sample digest", Kind.DIGEST),
+    "labels": ("labels", Kind.READABLE),
+    "train_rows": ("number of training rows", Kind.READABLE),
+    "train_digest": ("training data", Kind.DIGEST),
+    "max_length": ("maximum length", Kind.READABLE),
+    "editable": ("editable field", Kind.READABLE),
 }
 
 
 def merge_into(results: Results, other: Results, source: str) -> None:
-    if differences := [fact for fact in _shared_facts(results, other) if fact[1] != fact[2]]:
+    if differences := [fact for fact in _shared_facts(results, other) if fact.ours != fact.theirs]:
         raise BenchError(f"cannot merge {source}: {_explained(differences)}")
 
     results.runs += [run for run in other.runs if run not in results.runs]
@@ -55,12 +73,11 @@ def check_samples(results: Results) -> None:
                 )
 
 
-def _explained(differences: list[tuple[str, Any, Any]]) -> str:
-    """Hashes come last, since they mostly follow from a difference that can be read."""
-    differences = sorted(differences, key=lambda fact: bool(_HASH.fullmatch(str(fact[1]))))
-    listed = [f"{what} ({theirs}, against {ours})" for what, ours, theirs in differences[:MAX_LISTED]]
+def _explained(differences: list[Shared]) -> str:
+    differences = sorted(differences, key=lambda fact: fact.kind)
+    listed = [f"{fact.what} ({fact.theirs}, against {fact.ours})" for fact in differences[:MAX_LISTED]]
     message = f"it differs in {'; '.join(listed)}" + "; and more" * (len(differences) > MAX_LISTED)
-    if all(what.startswith("the weights") for what, _, _ in differences):
+    if all(fact.kind is Kind.WEIGHTS for fact in differences):
         message += (
             ". Weights differ between processors and thread counts: run your grid again without that row, "
             "or with another seed"
@@ -68,42 +85,46 @@ def _explained(differences: list[tuple[str, Any, Any]]) -> str:
     return message
 
 
-def _shared_facts(ours: Results, theirs: Results) -> list[tuple[str, Any, Any]]:
-    """Each fact that both sides state, with its two values."""
-    exact = [("the split", ours.split, theirs.split)] + [
-        (f"the protocol's {key}", ours.protocol.get(key), theirs.protocol.get(key))
+def _shared_facts(ours: Results, theirs: Results) -> list[Shared]:
+    exact = [Shared("the split", ours.split, theirs.split)] + [
+        Shared(f"the protocol's {key}", ours.protocol.get(key), theirs.protocol.get(key))
         for key in {"name": None} | ours.protocol | theirs.protocol
     ]
     optional = []
-    for kind, mine, other in (
+    for noun, mine, other in (
         ("resource", ours.resources, theirs.resources),
         ("attack", ours.attacks, theirs.attacks),
     ):
         optional += [
-            (f"the digest of the {kind} {name!r}", mine[name]["digest"], other[name]["digest"])
-            for name in mine
+            Shared(f"the digest of the {noun} {name!r}", facts["digest"], other[name]["digest"], Kind.DIGEST)
+            for name, facts in mine.items()
             if name in other
         ]
     for name in (name for name in ours.datasets if name in theirs.datasets):
         first, second = ours.datasets[name], theirs.datasets[name]
         optional += [
-            (f"the {what} of {name}", first.get(key), second.get(key)) for key, what in DATASET_FACTS.items()
+            Shared(f"the {what} of {name}", first.get(key), second.get(key), kind)
+            for key, (what, kind) in DATASET_FACTS.items()
         ]
-        optional.append((f"the base model of {name}", _model_digest(first), _model_digest(second)))
+        optional.append(
+            Shared(f"the base model of {name}", _model_digest(first), _model_digest(second), Kind.DIGEST)
+        )
 
     by_seed = {row.key: row for row in ours.rows}
     by_name = {(row.dataset, row.defense): row for row in ours.rows}
     for row in theirs.rows:
         where = f"{row.defense!r} on {row.dataset}"
         if twin := by_seed.get(row.key):
-            optional.append((f"the weights of {where}, seed {row.seed}", twin.weights, row.weights))
+            optional.append(
+                Shared(f"the weights of {where}, seed {row.seed}", twin.weights, row.weights, Kind.WEIGHTS)
+            )
         # Rows of one name are pooled as seeds of one method.
         if namesake := by_name.get((row.dataset, row.defense)):
             optional += [
-                (f"the {key} of {where}", getattr(namesake, key), getattr(row, key))
+                Shared(f"the {key} of {where}", getattr(namesake, key), getattr(row, key))
                 for key in ("plugin", "settings", "training")
             ]
-    return exact + [fact for fact in optional if None not in fact]
+    return exact + [fact for fact in optional if None not in (fact.ours, fact.theirs)]
 
 
 def _model_digest(dataset: Facts) -> str | None:
