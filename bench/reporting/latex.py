@@ -4,30 +4,35 @@ from .escape import for_latex, printable
 from .layout import Bold, Section, Table
 
 SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+ROWS_PER_FLOAT = 35  # a float never breaks, so further rows would fall off the page
 
 
 def render_latex(sections: list[Section]) -> str:
     blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
     for section in sections:
-        blocks += [_table(table) for table in (section.main, *section.details) if table]
+        for table in filter(None, (section.main, *section.details)):
+            blocks += [_float(table, start) for start in range(0, len(table.rows), ROWS_PER_FLOAT)]
         blocks.append("\n".join(f"% {printable(note)}" for note in section.notes))
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 
-def _table(table: Table) -> str:
+def _float(table: Table, start: int) -> str:
+    end = start + ROWS_PER_FLOAT
+    notes = table.flags + table.notes if end >= len(table.rows) else []
     alignment = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.columns)))
     lines = [
         r"\begin{table*}",
-        rf"\caption{{{for_latex(table.title)}}}",
+        rf"\caption{{{for_latex(table.title)}{', continued' if start else ''}}}",
+        r"\smallskip\centerline{%",
         SHRINK_TO_FIT,
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         _line(table.columns),
         r"\midrule",
-        *map(_line, table.rows),
+        *map(_line, table.rows[start:end]),
         r"\bottomrule",
-        r"\end{tabular}}",
-        *(rf"\par{{\footnotesize {for_latex(note)}\par}}" for note in table.flags + table.notes),
+        r"\end{tabular}}}\smallskip",
+        *(rf"\par{{\footnotesize {for_latex(note)}\par}}" for note in notes),
         r"\end{table*}",
     ]
     return "\n".join(lines)

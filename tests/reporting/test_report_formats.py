@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from bench.reporting.escape import for_latex, for_markdown, for_markdown_line, p
 from bench.reporting.examples import mark_edits
 from bench.reporting.export import export_records, records_frame
 from bench.reporting.figures import accuracy_within
+from bench.reporting.latex import render_latex
+from bench.reporting.layout import Section, Table
 from bench.reporting.ranking import make_boards
 from bench.reporting.results import load_results
 from bench.reporting.terminal import print_examples, print_leaderboard
@@ -68,6 +71,15 @@ def test_any_text_survives_markdown(text):
 
 def test_ordinary_names_stay_readable_in_markdown():
     assert for_markdown("ag_news bert-attack rank=3 5%") == "ag_news bert-attack rank=3 5%"
+
+
+def test_a_long_latex_table_is_split_and_keeps_every_row():
+    table = Table("Long", ["Row"], [[f"row{at}"] for at in range(80)], notes=["A note."])
+    floats = render_latex([Section("", table)]).split(r"\begin{table*}")[1:]
+    assert [re.findall(r"row\d+", each) for each in floats] == [
+        [f"row{at}" for at in range(*span)] for span in ((0, 35), (35, 70), (70, 80))
+    ]
+    assert ["A note." in each for each in floats] == [False, False, True]
 
 
 def test_names_stay_text_in_latex(awkward):
