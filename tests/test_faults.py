@@ -165,7 +165,10 @@ def listening_addresses(pids):
 
 def test_ray_is_private_and_ctrl_c_leaves_no_process(rig, tmp_path):
     rig.arm("training")
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     driver = rig.start("--workers", 1)
+    signal.signal(signal.SIGINT, inherited)
     rig.tripped("training")
     family = processes_in_session(driver.pid)
     addresses = listening_addresses(family)
