@@ -24,7 +24,7 @@ from .grid import Row
 from .inputs import Inputs, Prepared
 
 SURROGATE_SEED = 1_000_003
-PASSES_PER_TRAINING_ROW = 2  # for costs only
+PASSES_PER_TRAINING_ROW = 4  # for costs only; measured against the attacks on a CPU
 
 
 @dataclass
