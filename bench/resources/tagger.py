@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+
+import numpy as np
 
 
 class Tagger:
@@ -16,7 +18,9 @@ class Tagger:
             return json.loads((folder / f"averaged_perceptron_tagger_eng.{part}.json").read_bytes())
 
         self._nltk = PerceptronTagger(load=False)
-        self._nltk.model.weights, self._nltk.model.classes = read("weights"), set(read("classes"))
+        self._weights: dict[str, dict[str, float]] = read("weights")
+        self._classes = sorted(read("classes"), reverse=True)  # NLTK gives a tie to the last name
+        self._row = cache(self._row_uncached)
         self._unambiguous: dict[str, str] = read("tagdict")
         self._universal = dict(
             line.split() for line in tag_map.read_text(encoding="utf-8").splitlines() if line
@@ -36,4 +40,11 @@ class Tagger:
         return previous
 
     def _predict_uncached(self, word: str, context: tuple[str, ...], previous: str, earlier: str) -> str:
-        return self._nltk.model.predict(self._nltk._get_features(0, word, context, previous, earlier))[0]
+        """NLTK's sum in NLTK's order, over arrays: its loop over dictionaries would starve a GPU."""
+        features = self._nltk._get_features(0, word, context, previous, earlier)
+        rows = [self._row(feature) for feature in features if feature in self._weights]
+        return self._classes[np.add.reduce(rows).argmax()]
+
+    def _row_uncached(self, feature: str) -> np.ndarray:
+        weights = self._weights[feature]
+        return np.array([weights.get(name, 0.0) for name in self._classes])
