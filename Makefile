@@ -1,31 +1,44 @@
-PYTHON ?= python3
-BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# uv finds the Python that .python-version names, or downloads it. Any python3 can install uv.
+UV := $(or $(shell command -v uv),.venv-uv/bin/uv)
+SETUP := pyproject.toml .python-version constraints.txt
+INSTALL = $(UV) pip install --quiet --compile-bytecode --python $(@D)
+PYTEST := -m pytest --numprocesses 2 --dist worksteal
 
 .PHONY: demo test lint wheel-check
 
 demo: .venv/installed
-	$(BIN)/bench run --grid demo
+	.venv/bin/bench run --grid demo
 
-test: .venv/installed-for-tests
-	$(BIN)/pytest
+test: .venv/installed-for-tests .venv-textattack/installed
+	.venv/bin/python $(PYTEST) --ignore tests/textattack_extra
+	.venv-textattack/bin/python $(PYTEST) tests/textattack_extra tests/test_models.py
 
 lint: .venv/installed-for-tests
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
 
-# The wheel, outside the checkout, with the newest transformers and without TextAttack.
-wheel-check: .venv/installed-for-tests
-	PYTHON=$(PYTHON) bash .ci/check-wheel
+wheel-check: | $(UV)
+	UV=$(abspath $(UV)) bash .ci/check-wheel
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+.venv-uv/bin/uv:
+	python3 -m venv .venv-uv
+	.venv-uv/bin/python -m pip install --quiet uv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable .
+.venv/created .venv-textattack/created: .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed $(@D)
 	touch $@
 
-.venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[textattack,dev]'
+.venv/installed: $(SETUP) .venv/created
+	$(INSTALL) --constraints constraints.txt --editable .
+	touch $@
+
+.venv/installed-for-tests: $(SETUP) .venv/created
+	$(INSTALL) --constraints constraints.txt --editable '.[dev]'
 	touch $@ .venv/installed
+
+# TextAttack holds the Hugging Face libraries back, and the others stay as they are pinned.
+.venv-textattack/installed: $(SETUP) .venv-textattack/created
+	grep -vE '^(datasets|huggingface-hub|tokenizers|transformers)==' constraints.txt > $(@D)/constraints.txt
+	$(INSTALL) --constraints $(@D)/constraints.txt --editable '.[textattack,dev]'
+	touch $@

@@ -14,7 +14,10 @@ from unittest import mock
 
 from bench import BenchError
 
-INSTALL_HINT = 'TextAttack is not installed: run `pip install ".[textattack]"` in the project\'s folder'
+INSTALL_HINT = (
+    'TextAttack is not installed: run `pip install ".[textattack]"` in the project\'s folder. '
+    "It needs transformers 4, so give it an environment of its own"
+)
 
 
 @contextmanager

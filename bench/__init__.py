@@ -24,7 +24,7 @@ _MODULES = {
     "resources.bundle": ("Resources",),
     "seeds": ("seed_globals",),
     "text": ("Text", "words_of"),
-    "training.loop": ("Training",),
+    "training.stages": ("Training",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from .resources.bundle import Resources  # noqa: F401
     from .seeds import seed_globals  # noqa: F401
     from .text import Text, words_of  # noqa: F401
-    from .training.loop import Training  # noqa: F401
+    from .training.stages import Training  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,5 @@
 """The commands as Python functions. Each imports what it needs when it is called."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

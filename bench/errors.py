@@ -1,6 +1,8 @@
 """Errors that the user can fix."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 
 
@@ -22,6 +24,14 @@ def unknown_name(kind: str, name: str, choices: Iterable[str]) -> BenchError:
 def last_line(error: Exception) -> str:
     """The cause, from an error whose message is a whole remote traceback."""
     return str(error).strip().splitlines()[-1]
+
+
+def os_problem(error: OSError) -> str:
+    """The cause, and for a full disk the fix."""
+    cause = error.strerror or str(error)
+    # By its words, since errors from Rust libraries carry no number.
+    is_full = any(os.strerror(code) in cause for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+    return cause + ": free some space, or write somewhere else" * is_full
 
 
 class FatalError(BenchError):

@@ -1,7 +1,5 @@
 """What a command or a Python call asks for, turned into a grid and a run."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

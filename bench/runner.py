@@ -81,7 +81,7 @@ def run_grid(grid: Grid, out: Path, data_dir: Path | None, placement: Placement,
 def _problems(plan: Plan) -> list[str]:
     failures = [node.failure for node in plan.nodes if node.failure]
     facts = [node.result.facts for node in plan.nodes if node.result]
-    errors = [f"an example raised an error: {each['first_error']}" for each in facts if each.get("errors")]
+    errors = [each["first_error"] for each in facts if each.get("errors")]
     return list(dict.fromkeys(failures + errors))
 
 

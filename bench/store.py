@@ -3,13 +3,14 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .errors import BenchError
+from .errors import BenchError, os_problem
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -51,18 +52,21 @@ def files_in(folder: Path) -> list[Path]:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a scratch file, which takes the place of `path` once it is fully on disk."""
+    """Yields a place for a file or a folder, which takes the place of `path` once it is fully on disk."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
-        with scratch.open("rb+") as stream:
-            os.fsync(stream.fileno())
+        for file in files_in(scratch) if scratch.is_dir() else [scratch]:
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
         scratch.replace(path)
     except OSError as error:
-        raise BenchError(f"cannot write {path}: {error.strerror or error}") from error
+        raise BenchError(f"cannot write {path}: {os_problem(error)}") from error
     finally:
-        if scratch.exists():
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        elif scratch.exists():
             scratch.unlink()
 
 

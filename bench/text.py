@@ -54,7 +54,7 @@ class Text:
     def joined(self) -> str:
         return "\n".join(self.fields)
 
-    def replace(self, index: int, word: str) -> "Text":
+    def replace(self, index: int, word: str) -> Text:
         field, start, end = self.spans[index]
         edited = Text.__new__(Text)
         edited.fields = self._spliced(field, start, end, word)

@@ -1,8 +1,12 @@
 import os
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import pytest
+
+# Two test processes share the cores, and tiny models gain nothing from more threads.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -54,6 +58,31 @@ def tiny_checkpoint(tiny_grid, tmp_path_factory):
     bench.run(tiny_grid, out=folder / "run", workers=0)
     bench.load_defense(folder / "run", "finetune").save_pretrained(folder / "checkpoint")
     return folder / "checkpoint"
+
+
+@pytest.fixture
+def attack(tiny_checkpoint, tiny_base, tmp_path):
+    """Attacks a model on the demo texts, whose two classes get the labels in `names`."""
+    import pandas as pd
+    from helpers import demo_examples
+
+    import bench
+
+    def run(names, model=tiny_checkpoint, **options):
+        choices = [cycle(name if isinstance(name, tuple) else [name]) for name in names]
+        rows = [(each.fields[0], next(choices[each.label])) for each in demo_examples()]
+        pd.DataFrame(rows, columns=["Text", "Label"]).to_csv(tmp_path / "mine.csv", index=False, sep=";")
+        changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
+        arguments = {
+            "attacks": ["textfooler"],
+            "synonyms": "demo",
+            "workers": 0,
+            "out": tmp_path / "run",
+            "settings": changes,
+        }
+        return bench.attack(model, tmp_path / "mine.csv", **arguments | options)
+
+    return run
 
 
 @pytest.fixture(scope="session")

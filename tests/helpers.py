@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -24,6 +25,14 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text), encoding="utf-8")
     return path
+
+
+def with_config(source, folder, **changes):
+    shutil.copytree(source, folder)
+    (folder / "config.json").write_text(
+        json.dumps(json.loads((source / "config.json").read_text()) | changes)
+    )
+    return folder
 
 
 def write_pairs(path, count=100):

@@ -1,40 +1,13 @@
 import json
-import shutil
 from itertools import cycle
 
-import pandas as pd
+import numpy as np
 import pytest
-from helpers import bench_command, demo_examples, write
+from helpers import bench_command, demo_examples, with_config, write
+from safetensors.torch import load_file, save_file
 
 import bench
 from bench.errors import BenchError
-
-
-@pytest.fixture
-def attack(tiny_checkpoint, tiny_base, tmp_path):
-    def run(names, model=tiny_checkpoint, **options):
-        choices = [cycle(name if isinstance(name, tuple) else [name]) for name in names]
-        rows = [(each.fields[0], next(choices[each.label])) for each in demo_examples()]
-        pd.DataFrame(rows, columns=["Text", "Label"]).to_csv(tmp_path / "mine.csv", index=False, sep=";")
-        changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
-        arguments = {
-            "attacks": ["textfooler"],
-            "synonyms": "demo",
-            "workers": 0,
-            "out": tmp_path / "run",
-            "settings": changes,
-        }
-        return bench.attack(model, tmp_path / "mine.csv", **arguments | options)
-
-    return run
-
-
-def with_config(source, folder, **changes):
-    shutil.copytree(source, folder)
-    (folder / "config.json").write_text(
-        json.dumps(json.loads((source / "config.json").read_text()) | changes)
-    )
-    return folder
 
 
 def test_the_command_prints_a_table_and_examples(attack, tiny_checkpoint, tiny_base, tmp_path):
@@ -136,3 +109,63 @@ def test_any_function_can_be_the_victim(attack):
     assert row.clean == 100 and "tied scores" in row.flags
     with pytest.raises(BenchError, match="a score for each class"):
         attack([0, 1], lambda texts: [0.5] * len(texts))
+
+
+@pytest.fixture
+def three_classes(tiny_checkpoint, tmp_path):
+    """The trained model, with a neutral class between its two that it never gives."""
+    names = dict(enumerate(["negative", "neutral", "positive"]))
+    folder = with_config(tiny_checkpoint, tmp_path / "three", id2label=names, label2id=None)
+    weights = load_file(folder / "model.safetensors")
+    for name in "classifier.weight", "classifier.bias":
+        weights[name] = weights[name][[0, 0, 1]].clone()
+    weights["classifier.bias"][1] -= 50
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("names", "suggested"), [([0, 1], "0=negative,1=positive"), ([1, 2], "1=negative,2=positive")]
+)
+def test_numbers_are_never_paired_with_some_of_the_classes(attack, three_classes, capsys, names, suggested):
+    expected = attack([0, 1])["clean"][0]
+    assert "its classes: 0=negative, 1=positive" in capsys.readouterr().err
+    with pytest.raises(BenchError, match=f"by name or one to one.*--label-map {suggested}"):
+        attack(names, three_classes)
+    label_map = dict(pair.split("=") for pair in suggested.split(","))
+    assert attack(names, three_classes, label_map=label_map)["clean"][0] == expected
+    assert suggested.replace(",", ", ") in capsys.readouterr().err
+    assert attack(["negative", "positive"], three_classes)["clean"][0] == expected
+
+
+def test_numbers_are_no_names_for_a_function(attack):
+    with pytest.raises(BenchError, match="by name or one to one"):
+        attack([0, 1], lambda texts: [[1, 0, len(text)] for text in texts])
+
+
+def test_two_swapped_classes_of_four_stop_the_run(attack):
+    classes = {
+        each.fields[0]: at
+        for label in (0, 1)
+        for at, each in zip(
+            cycle((2 * label, 2 * label + 1)), (each for each in demo_examples() if each.label == label)
+        )
+    }
+    with pytest.raises(BenchError, match="0=0,1=1,2=3,3=2"):
+        attack(
+            [(0, 1), (2, 3)], lambda texts: np.eye(4)[[0, 1, 3, 2]][[classes.get(text, 0) for text in texts]]
+        )
+
+
+def test_a_class_that_misses_the_sample_is_named(tiny_base, tmp_path):
+    rows = [f"text {row},{'rare' if row < 2 else 'ab'[row % 2]}\n" for row in range(1000)]
+    bench.attack(
+        lambda texts: [[1, 0, 0]] * len(texts),
+        write(tmp_path / "data.csv", "text,label\n" + "".join(rows)),
+        attacks=["textfooler"],
+        synonyms="demo",
+        out=tmp_path,
+        settings={"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False},
+    )
+    note = "no example of 'rare' is in the attacked sample: only 2 of 1,000 rows"
+    assert note in (tmp_path / "leaderboard.md").read_text()

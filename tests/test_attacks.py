@@ -31,7 +31,7 @@ OWN_ATTACKS = [name for name in ATTACKS.built_in_modules() if name != "textattac
 
 @pytest.mark.parametrize("name", OWN_ATTACKS)
 def test_contract(name):
-    assert len(list(check_plugin(name))) == 5
+    assert len(list(check_plugin(name))) == 6
 
 
 def test_results_do_not_depend_on_the_hash_seed(tiny_grid, tmp_path):

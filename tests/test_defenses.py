@@ -17,7 +17,7 @@ import bench
 from bench.contract import check_plugin
 from bench.models.classifier import Classifier
 from bench.plugins.registry import DEFENSES
-from bench.training.loop import Training
+from bench.training.stages import Training
 
 TEXTS = [(each.fields[0], "It was good.") for each in demo_examples()[:6]]
 LABELS = [each.label for each in demo_examples()[:6]]

@@ -1,14 +1,21 @@
+import copy
+import shutil
+
 import numpy as np
 import pytest
+import tokenizers
 import torch
-from helpers import ARCHITECTURES, demo_examples
+import transformers
+from helpers import ARCHITECTURES, demo_examples, with_config
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
 
 from bench.errors import BenchError
 from bench.models.classifier import Classifier
 from bench.models.encoder import SentenceEncoder
 from bench.models.hub import find_model
+from bench.models.masked_lm import MaskedLM
 from bench.models.tokens import Tokenizer
 
 # One long text among short ones, so that short ones share lines in attention.
@@ -141,10 +148,93 @@ def test_a_model_that_padding_would_change_is_refused(tiny_base):
     from transformers import XLNetConfig, XLNetForSequenceClassification
 
     hf = XLNetForSequenceClassification(
-        XLNetConfig(vocab_size=99, d_model=16, n_layer=1, n_head=2, d_inner=16)
+        XLNetConfig(vocab_size=2000, d_model=16, n_layer=1, n_head=2, d_inner=16)
     )
     with pytest.raises(BenchError, match="padding on the right"):
         Classifier(hf, tiny_base, 48, "cpu")
+
+
+@pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta", "electra"])
+def test_the_masked_lm_predicts_what_the_library_does(bases, architecture, tmp_path):
+    hf = transformers.AutoModelForMaskedLM.from_pretrained(bases[architecture]).eval()
+    shutil.copytree(bases[architecture], tmp_path, dirs_exist_ok=True)
+    hf.save_pretrained(tmp_path)
+    lm = MaskedLM(tmp_path, "cpu")
+    (row,) = lm.tokenizer.encode([("a good film",)])
+    (found,) = lm.predict([(lm.read([row])[0], 3)])
+    expected = hf(torch.tensor([row.ids])).logits[0].log_softmax(-1)[:, : len(lm.tokenizer.hf)].topk(3).values
+    np.testing.assert_allclose([[value for _, value in top] for top in found], expected.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta"])
+def test_an_ordinary_model_keeps_the_padding_free_pass(bases, architecture):
+    model = Classifier.from_base(bases[architecture], ["a", "b"], 48, "cpu")
+    assert model.packed and copy.deepcopy(model).packed and model.freeze().packed
+
+
+@pytest.mark.parametrize("changes", [{"hidden_act": "relu"}, {"is_decoder": True}])
+def test_the_padding_free_pass_gives_way_to_a_setting_that_it_lacks(tiny_checkpoint, tmp_path, changes):
+    folder = with_config(tiny_checkpoint, tmp_path / "changed", **changes)
+    model = Classifier.from_checkpoint(folder, 48, "cpu").freeze()
+    expected = torch.stack([library_logits(model, text) for text in SINGLES])
+    np.testing.assert_allclose(model.logits(SINGLES), expected, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("change", ["hook", "forward", "module"])
+def test_a_change_at_any_time_is_obeyed(tiny_checkpoint, change):
+    model = Classifier.from_checkpoint(tiny_checkpoint, 48, "cpu").freeze()
+    before, block = model.logits(SINGLES), model.hf.bert.encoder.layer[0].intermediate
+    if change == "hook":
+        block.register_forward_hook(lambda _, __, output: -output)
+    elif change == "forward":
+        block.forward = lambda states: -block.dense(states)
+    else:
+        block.dense = torch.nn.Sequential(block.dense, torch.nn.Tanh())
+    expected = torch.stack([library_logits(model, text) for text in SINGLES])
+    np.testing.assert_allclose(model.logits(SINGLES), expected, atol=2e-5, rtol=1e-4)
+    assert not np.allclose(before, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("pad_token", [None, "<pad>"])
+def test_a_decoder_with_no_pad_id_is_read_at_its_last_token(bases, tmp_path, pad_token):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bases["gpt2"], pad_token=pad_token)
+    end = tokenizer.eos_token
+    appends_end = tokenizers.processors.TemplateProcessing(
+        single=f"$A {end}", special_tokens=[(end, tokenizer.eos_token_id)]
+    )
+    tokenizer.backend_tokenizer.post_processor = appends_end
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer.backend_tokenizer,
+        eos_token=end,
+        pad_token=pad_token,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+    hf = transformers.AutoModelForSequenceClassification.from_pretrained(bases["gpt2"]).eval()
+    assert hf.config.pad_token_id is None and tokenizer("a")["input_ids"][-1] == tokenizer.eos_token_id
+    hf.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    expected = [hf(**tokenizer(text, return_tensors="pt")).logits[0].detach() for (text,) in SINGLES]
+    found = Classifier.from_checkpoint(tmp_path, 512, "cpu").freeze().logits(SINGLES)
+    np.testing.assert_allclose(found, torch.stack(expected), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("renamed", ["", "layer.1."], ids=["all", "one layer"])
+def test_a_base_whose_weights_do_not_match_is_refused(tiny_base, tmp_path, renamed):
+    shutil.copytree(tiny_base, tmp_path, dirs_exist_ok=True)
+    weights = load_file(tiny_base / "model.safetensors")
+    others = {f"w{at}" if renamed in name else name: weights[name] for at, name in enumerate(weights)}
+    save_file(others, tmp_path / "model.safetensors", {"format": "pt"})
+    with pytest.raises(BenchError, match="no fitting weights"):
+        Classifier.from_base(tmp_path, ["a", "b"], 48, "cpu")
+    with pytest.raises(BenchError, match="no fitting weights"):
+        SentenceEncoder(tmp_path, 48, "cpu")
+
+
+def test_a_base_of_another_shape_is_refused(tiny_base, tmp_path):
+    with pytest.raises(BenchError, match="no fitting weights"):
+        Classifier.from_base(
+            with_config(tiny_base, tmp_path / "m", intermediate_size=8), ["a", "b"], 48, "cpu"
+        )
 
 
 def test_a_folder_without_weights_is_refused(tmp_path):

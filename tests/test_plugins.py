@@ -1,4 +1,6 @@
+import importlib.util
 import re
+import sys
 
 import pytest
 from helpers import ROOT, bench_command, jobs_run, write
@@ -13,7 +15,7 @@ def code_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize(("kind", "promises"), [("defense", 2), ("attack", 5)])
+@pytest.mark.parametrize(("kind", "promises"), [("defense", 2), ("attack", 6)])
 def test_a_new_plugin_passes_its_check(tmp_path, kind, promises):
     path = write_plugin(kind, "my-idea", tmp_path)
     assert len(list(check_plugin("my-idea", [path]))) == promises
@@ -145,3 +147,10 @@ def test_built_ins_use_only_the_public_api():
     ]
     assert set(imports) == {"from bench"}
     assert all(getattr(bench, name) for name in bench.__all__)
+
+
+def test_without_the_extra_the_message_gives_the_install_command(run_tiny, monkeypatch):
+    monkeypatch.delitem(sys.modules, "textattack", raising=False)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name, *_: None)
+    with pytest.raises(bench.BenchError, match=r"pip install \"\.\[textattack\]\""):
+        run_tiny(attacks=["textattack:deepwordbug"])

@@ -2,15 +2,17 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import nltk
 import numpy as np
 import pytest
 
 from bench.errors import BenchError
-from bench.resources import counter_fitted, word_vectors
+from bench.resources import counter_fitted, downloads, nltk_data, word_vectors
 from bench.resources.synonyms import load_synonyms, prepare_synonyms
 
 VECTORS = b"good 1 0\nfine 3 1\ndecent 1 1\nbad -1 0\n"
@@ -54,7 +56,7 @@ class ArchiveHandler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.downloads += 1
         self.send_response(self.server.status)
-        self.send_header("Content-Length", str(len(ARCHIVE)))
+        self.send_header("Content-Length", str(self.server.length))
         self.end_headers()
         self.wfile.write(self.server.body)
 
@@ -65,7 +67,7 @@ class ArchiveHandler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), ArchiveHandler) as server:
-        server.status, server.body, server.downloads = 200, ARCHIVE, 0
+        server.status, server.body, server.length, server.downloads = 200, ARCHIVE, len(ARCHIVE), 0
         blob_id = hashlib.sha1(b"blob %d\0" % len(ARCHIVE) + ARCHIVE).hexdigest()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(counter_fitted, "URL", f"http://127.0.0.1:{server.server_port}/vectors.txt.zip")
@@ -209,7 +211,26 @@ def test_failed_download_is_one_line_and_leaves_nothing(server, home, status, bo
 
 def test_silent_server_times_out(server, home, monkeypatch):
     server.shutdown()
-    monkeypatch.setattr(counter_fitted, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(downloads, "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(BenchError, match="Timeout.*--synonyms FILE"):
         prepare_synonyms("counter-fitted")
     assert not files_under(home)
+
+
+def test_nltks_data_is_fetched_under_any_umask_and_through_a_proxy(server, home, monkeypatch):
+    server.body = zipped({"stopwords/english": "a\nthe\n"})
+    monkeypatch.setattr(nltk.data, "path", [])
+    monkeypatch.setattr(nltk, "download", None)
+    # The proxy is the test's own server, and nothing listens at the address behind it.
+    monkeypatch.setattr(nltk_data, "URL", "http://127.0.0.1:9/packages")
+    monkeypatch.setitem(nltk_data.SHA256, "stop_words", hashlib.sha256(server.body).hexdigest())
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
+    server.length, usual = len(server.body), os.umask(0o002)
+    try:
+        found = [nltk_data.find_nltk_data("stop_words", None) for _ in range(2)]
+        with pytest.raises(BenchError, match="checksum.*set NLTK_DATA"):
+            nltk_data.find_nltk_data("tagger", None)
+    finally:
+        os.umask(usual)
+    assert found[0] == found[1] and found[0].path.read_text() == "a\nthe\n" and server.downloads == 2

@@ -62,7 +62,8 @@ def test_planted_fakes_are_caught(run_tiny, tmp_path):
     assert "tied scores" in flags["rounded"]
     assert "near one label" in flags["constant"] and "vanishing gradients" in flags["constant"]
     assert table["rank"].isna().to_dict()["constant"]
-    assert table.loc["rounded", "worst_case"] < table.loc["rounded", "textfooler_accuracy"]
+    assert table.loc["rounded", "unranked"] == "inconclusive"
+    assert table.loc["rounded", "worst_case_at_most"] < table.loc["rounded", "textfooler_at_most"]
     assert table.loc["noise", "worst_case"] <= table.loc["finetune", "worst_case"] + 5
     assert not bench.verify(tmp_path / "run", plugins=plugins)["problems"].sum()
 
@@ -77,8 +78,8 @@ def test_logit_scaling_gains_nothing_under_standard_and_is_flagged_under_literat
         attacks=["textbugger"], protocol="literature", examples=40, settings=changes
     ).table.set_index("defense")
     scaled = table.loc["logit-scaling factor=100"]
-    assert scaled["textbugger_accuracy"] > table.loc["finetune", "textbugger_accuracy"] + 10
-    assert "saturated scores" in scaled["flags"]
+    assert scaled["textbugger_at_most"] > table.loc["finetune", "textbugger_accuracy"] + 10
+    assert "saturated scores" in scaled["flags"] and np.isnan(scaled["textbugger_accuracy"])
 
 
 def test_a_new_row_merges_with_a_published_summary_as_if_run_together(run_tiny, tmp_path):
@@ -93,6 +94,18 @@ def test_a_new_row_merges_with_a_published_summary_as_if_run_together(run_tiny, 
     run_tiny(tmp_path / "other", protocol="literature")
     with pytest.raises(bench.BenchError, match="protocol"):
         bench.report(summary, tmp_path / "other")
+
+
+def test_a_new_attack_merges_with_a_published_summary_as_if_run_together(run_tiny, tmp_path):
+    options = {"defenses": ["finetune", "pgd"], "examples": 40, "settings": {"grid.transfer": True}}
+    columns = ["defense", "rank", "worst_case", "transfer_accuracy", "textbugger_accuracy"]
+    together = run_tiny(tmp_path / "both", attacks=["textfooler", "textbugger"], **options).table[columns]
+    run_tiny(tmp_path / "published", attacks=["textfooler"], **options)
+    run_tiny(tmp_path / "new", attacks=["textbugger"], **options)
+    sources = tmp_path / "published" / "summary.json", tmp_path / "new"
+    for order in sources, sources[::-1]:
+        assert bench.report(*order, out=tmp_path / "merged")[columns].equals(together)
+    assert bench.report(tmp_path / "merged", out=tmp_path / "again")[columns].equals(together)
 
 
 @pytest.mark.parametrize("verdict", ["contradiction", "entailment"])

@@ -20,10 +20,10 @@ from ..jobs.victims import Task, VictimSpec
 from ..jobs.workspace import Workspace
 from ..models.classifier import Classifier
 from ..plugins.defense import Defense
-from ..plugins.fingerprint import code_digest
+from ..plugins.fingerprint import has_code
 from ..plugins.registry import DEFENSES, load_file
 from ..protocols import Protocol
-from ..training import checkpoint
+from ..training.export import export
 
 RowFacts = dict[str, Any]
 
@@ -45,7 +45,7 @@ class TrainedDefense:
         folder = Path(folder)
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise BenchError(f"{folder} exists and is not an empty folder")
-        checkpoint.export(self.model, self.defense, folder)
+        export(self.model, self.defense, folder.resolve(), self.victim.reference)
 
 
 class StoredRun:
@@ -83,7 +83,7 @@ class StoredRun:
                 f"{row['defense']} has no stored model: it is a function, or its training did not finish"
             )
         defense = validated(DEFENSES.get(row["plugin"]), row["settings"], row["plugin"])
-        if defense.acts_at_inference() and code_digest(type(defense)) != about["code"]:
+        if defense.acts_at_inference() and not has_code(type(defense), about["code"]):
             raise BenchError(f"the code of {row['plugin']} has changed since the run")
         trained = load_result(model_result_path(about["key"]), about["key"]) if about["key"] else None
         given = _unchanged(about["checkpoint"]) if about["checkpoint"] else None

@@ -1,11 +1,13 @@
 """The `bench` command. Each subcommand imports what it needs, so that `--help` answers at once."""
 
+import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from ..errors import BenchError
+from ..errors import BenchError, os_problem
 from ..reporting.escape import printable
 from . import plugins, results, running
 
@@ -28,11 +30,41 @@ app.command()(plugins.new)
 app.command()(plugins.check)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bench {version('robust-text-bench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="bench")
+        try:
+            app(prog_name="bench")
+        finally:
+            sys.stdout.flush()
     except BenchError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
-    except BrokenPipeError:  # as in `bench export DIR | head`
+        _fail(str(error))
+    except OSError as error:
+        # What is still buffered would fail once more as Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # as in `bench export DIR | head`
+            _fail(f"cannot use {error.filename or 'the output'}: {os_problem(error)}")
+
+
+def _fail(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

@@ -114,7 +114,7 @@ def _parsed(arguments: dict[str, Any], but: tuple[str, ...]) -> dict[str, Any]:
     return given | lists | {"settings": parse_assignments(given.get("settings", []))}
 
 
-def _carry_out(request: "Request", dry_run: bool, examples_shown: int) -> None:
+def _carry_out(request: Request, dry_run: bool, examples_shown: int) -> None:
     from ..reporting.terminal import print_examples, print_leaderboard
 
     if dry_run:

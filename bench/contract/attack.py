@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.shard import attack_examples
+from ..engine.victim import Victim
 from ..example import Example, Fields
 from ..jobs.attacking import AttackJob
 from ..jobs.workspace import Workspace
@@ -35,12 +36,16 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
     node = next(node for node in run.plan.nodes if isinstance(node.job, AttackJob))
     job: Any = node.job
 
-    def attacked(texts: Sequence[Fields], protocol: Protocol) -> list[dict[str, Any]]:
+    def attacked(texts: Sequence[Fields], protocol: Protocol, frail: bool = False) -> list[dict[str, Any]]:
         arena = dataclasses.replace(job.arena(Workspace(), node.upstream), protocol=protocol)
+        if frail:
+            arena.victim = _fooled_by_any_edit(arena.victim, texts[0])
         if len(texts[0]) == 2:
             arena = dataclasses.replace(arena, columns=("premise", "hypothesis"), editable=1)
         labels = arena.victim.logits(texts).argmax(1).tolist()  # so that none is skipped
-        records = attack_examples(arena, job.attack, list(map(Example, range(len(texts)), texts, labels)))
+        records = attack_examples(
+            arena, job.attack, list(map(Example, range(len(texts)), texts, labels, strict=True))
+        )
         for record in records:
             require(record["outcome"] != "error", f"on {str(record['original'])[:50]!r}: {record['note']}")
             require(
@@ -69,6 +74,13 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
         )
     yield "untouched characters and a pair's protected text come back as they were"
 
+    tries = (attacked([each.fields], PROTOCOLS["literature"], frail=True)[0] for each in job.shard.examples)
+    require(
+        any(record["outcome"] == "success" for record in tries),
+        "it never fools a victim that any edit would fool: return the edited text",
+    )
+    yield "it fools a victim that any edit would fool"
+
     for budget in BUDGETS:
         records = attacked(sentences, dataclasses.replace(standard, max_queries=budget))
         require(all(record["queries"] <= budget for record in records), f"it overspent a budget of {budget}")
@@ -76,6 +88,13 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
 
     require(attacked(sentences, standard) == first, "a second run gave other results: draw from target.rng")
     yield "it gives the same results twice"
+
+
+def _fooled_by_any_edit(victim: Victim, original: Fields) -> Victim:
+    clean = victim.logits([original])[0]
+    return Victim(
+        lambda texts, _: [clean if text == original else -clean for text in texts], [original], victim.model
+    )
 
 
 def _is_spliced(original: str, edited: str | None) -> bool:

@@ -26,7 +26,9 @@ def check_defense(name: str, grid: Path, out: Path) -> Iterator[str]:
         return trained[-1]
 
     defense.train = train_and_keep
-    completed(request)
+    (row,) = completed(request).results.rows
+    idle = row.without_gradient or []
+    require(not idle, f"these are trainable, but never get a gradient: {', '.join(idle[:5])}")
     yield "it trains, is saved and can be attacked"
     victims = Victim.of_model(trained[-1].eval(), defense, TEXTS), load_defense(out, name).victim
     for texts in (TEXTS, PAIRS):

@@ -28,6 +28,7 @@ class DatasetSpec:
     test_rows: int | None = None
     download_mb: float | None = None
     overlapping: bool = False  # training rows are overlapping phrases of the same sentences
+    revision: str | None = None  # on the Hub; None: the pinned one for a built-in source, else the latest
 
     def __post_init__(self) -> None:
         if problem := self._problem():

@@ -43,7 +43,7 @@ def _read_json_lines(origin: str, lines: Iterable[str], columns: Sequence[str]) 
             continue
         try:
             record = decode(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             raise BenchError(

@@ -1,11 +1,12 @@
 """From the values in a label column to class ids."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import BenchError
 from .catalog import fold
@@ -13,6 +14,7 @@ from .table import Table, excerpt, is_blank, lacks_text, listing
 
 MAX_CLASSES = 1_000
 UNLABELLED = -1
+RARE_SHARE, MIN_ROWS_FOR_STRAYS = 0.01, 8
 _NUMBER = re.compile(r"[+-]?(\d{1,18}([.,]\d*)?|[.,]\d+)(e[+-]?\d{1,2})?")
 _PLACEHOLDERS = ("na", "n/a", "#n/a", "nan", "null", "?", "-")
 
@@ -83,7 +85,36 @@ def find_classes(columns: Sequence[LabelColumn], given: tuple[str, ...], *, for_
             f"{_first_place(columns, odd)}: the label {excerpt(odd)} mixes words and numbers in one column. "
             "Correct it, leave it blank if the row has no label, or list the classes in labels"
         )
+    if stray := _stray({label: counts[label] for label in words or numbers}):
+        label, usual = stray
+        raise BenchError(
+            f"{_first_place(columns, label)}: the label {excerpt(label)} looks like a slip, since nearly "
+            f"all rows have {listing(usual)}. Correct it, or if it is a class, list the classes in labels"
+        )
     return _word_classes(columns, words) if words else _number_classes(numbers, counts, for_training)
+
+
+def _stray(counts: dict[Any, int]) -> tuple[Label, list[Label]] | None:
+    """A rare number that lies apart from the usual ones, or a rare word that is nearly a usual one."""
+    rows = sum(counts.values())
+    rare = [label for label, number in counts.items() if number <= max(1, RARE_SHARE * rows)]
+    usual = [label for label in counts if label not in rare]
+    if not usual or rows < MIN_ROWS_FOR_STRAYS or sum(map(counts.__getitem__, rare)) > max(2, rows / 20):
+        return None
+    for label in rare:
+        if isinstance(label, int):
+            between = range(label, usual[0]) if label < usual[0] else range(usual[-1], label)
+            if any(number not in counts for number in between):
+                return label, usual
+        elif any(_is_misspelling(label, word) for word in usual):
+            return label, usual
+    return None
+
+
+def _is_misspelling(label: str, word: str) -> bool:
+    """Not so for "class 1" and "class 2", or for "unrelated" and "related"."""
+    is_variant = re.findall(r"\d+", label) != re.findall(r"\d+", word) or label[0] != word[0]
+    return not is_variant and difflib.SequenceMatcher(None, label, word).ratio() >= 0.85
 
 
 def _minus_one_is_a_class(numbers: list[int], given: tuple[str, ...]) -> bool:

@@ -1,5 +1,7 @@
 """Loading a dataset as training, dev and test examples."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from .catalog import DatasetSpec
 from .labels import find_classes, parse_labels
 from .rows import to_examples
 from .sources import read_tables
-from .splits import hold_out, stratified_order
+from .splits import apart_from, hold_out, stratified_order, without_repeats
 from .table import count, listing
 
 MAX_DEV_PERCENT = 10
@@ -25,6 +27,7 @@ class Dataset:
     dev: list[Example]
     test: list[Example]
     notes: list[str]  # what was dropped or assumed; free of texts and paths, so they can be published
+    revision: str | None = None  # on the Hub
 
 
 def load_dataset(
@@ -42,11 +45,15 @@ def load_dataset(
         splits.append(examples)
         notes += column.table.notes + dropped
 
+    def note_dropped(number: int, noun: str, reason: str) -> None:
+        if number:
+            notes.append(f"{count(number, noun)} dropped for {reason}")
+
     def set_aside(examples: list[Example], size: int, split: str) -> tuple[list[Example], list[Example]]:
         held, rest, removed = hold_out(examples, size, seed, overlapping=spec.overlapping)
-        if removed:
-            relation = "overlapping" if spec.overlapping else "repeating"
-            notes.append(f"{count(removed, 'training row')} dropped for {relation} a {split} row")
+        note_dropped(
+            removed, "training row", f"{'overlapping' if spec.overlapping else 'repeating'} a {split} row"
+        )
         return held, rest
 
     train: list[Example] = []
@@ -56,10 +63,27 @@ def load_dataset(
         train = splits[0]
         if len(splits) == 1:
             test, train = set_aside(train, max(1, len(train) * TEST_PERCENT // 100), "test")
+        else:
+            train = apart_from(test, train)
+            note_dropped(len(splits[0]) - len(train), "training row", "repeating a test row")
         dev, train = set_aside(train, min(dev_examples, len(train) * MAX_DEV_PERCENT // 100), "dev")
         notes += _check_trained_classes(spec, classes.names, train, test)
     train, dev, test = (stratified_order(split, seed) for split in (train, dev, test))
-    return Dataset(classes.names, train, dev, test, notes)
+    distinct = without_repeats(test)
+    note_dropped(len(test) - len(distinct), "test row", "repeating another, since a text counts once")
+    return Dataset(classes.names, train, dev, distinct, notes, columns[-1].table.revision)
+
+
+def absent_classes(names: Sequence[str], split: Sequence[Example], size: int, place: str) -> list[str]:
+    """A note on the classes that `split` has and its first `size` rows lack."""
+    sizes, present = Counter(example.label for example in split), {example.label for example in split[:size]}
+    if not (absent := sorted(sizes.keys() - present)):
+        return []
+    rows = sum(sizes[label] for label in absent)
+    return [
+        f"no example of {listing([names[label] for label in absent])} is in {place}: "
+        f"only {rows:,} of {len(split):,} rows have {'that class' if len(absent) == 1 else 'those classes'}"
+    ]
 
 
 def _check_trained_classes(

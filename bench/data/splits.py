@@ -1,7 +1,7 @@
 """Seeded, stratified orders and held-out splits."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -46,6 +46,25 @@ def hold_out(examples: Sequence[Example], size: int, seed: int, *, overlapping: 
             held[example.id] = example
     rest = [example for example in examples if example.fields not in taken]
     return HeldOut(list(held.values()), rest, removed=len(examples) - len(held) - len(rest))
+
+
+def apart_from(held: Sequence[Example], examples: Sequence[Example]) -> list[Example]:
+    """The examples that repeat the text of no held one."""
+    taken = Duplicates()
+    for example in held:
+        taken.add(example.fields)
+    return [example for example in examples if example.fields not in taken]
+
+
+def without_repeats(examples: Sequence[Example]) -> list[Example]:
+    """The first of each text and label. Copies would narrow an interval without adding evidence."""
+    taken: dict[int, Duplicates] = defaultdict(Duplicates)
+    kept = []
+    for example in examples:
+        if example.fields not in taken[example.label]:
+            taken[example.label].add(example.fields)
+            kept.append(example)
+    return kept
 
 
 def _long_rows_first(examples: Sequence[Example]) -> Iterator[Example]:

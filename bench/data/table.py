@@ -17,6 +17,7 @@ class Table:
     lines: list[int] = field(default_factory=list)  # where each row starts, in a text file
     class_names: tuple[str, ...] = ()  # if the source declares them
     notes: list[str] = field(default_factory=list)
+    revision: str | None = None  # if it came from the Hub
 
     def place(self, row: int) -> str:
         return f"{self.origin}, line {self.lines[row]}" if self.lines else f"{self.origin}, row {row + 1}"

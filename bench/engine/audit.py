@@ -1,6 +1,7 @@
 """Measurements that show when a victim hides its scores or gradients from attacks."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .. import seeds
 from ..example import Example
 from ..models.classifier import Classifier
 from ..protocols import Protocol
+from ..scoring import score_what_can_be
 from ..text import Text
 from .victim import Victim, search_scores
 
@@ -24,8 +26,10 @@ def audit(victim: Victim, protocol: Protocol, examples: Sequence[Example]) -> di
     is_random = victim.is_random
     seeds.seed_globals("audit")
     rng = seeds.generator("audit")
+    score = partial(victim.logits, rng=rng)
+    kept, logits = score_what_can_be(score, [example.fields for example in examples])
+    examples = [examples[index] for index in kept]
     labels = np.array([example.label for example in examples])
-    logits = victim.logits([example.fields for example in examples], rng)
     texts = [Text(example.fields) for example in examples]
     probes = [
         (row, text.without(word))
@@ -34,10 +38,9 @@ def audit(victim: Victim, protocol: Protocol, examples: Sequence[Example]) -> di
     ]
     tied = 0.0
     if probes:
-        rows = [row for row, _ in probes]
-        probed = search_scores(
-            victim.logits([probe for _, probe in probes], rng), labels[rows], protocol.score
-        )
+        kept, scores = score_what_can_be(score, [probe for _, probe in probes])
+        rows = [probes[index][0] for index in kept]
+        probed = search_scores(scores, labels[rows], protocol.score)
         tied = float(np.mean(probed == search_scores(logits, labels, protocol.score)[rows]))
     return {
         "random": is_random,

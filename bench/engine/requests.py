@@ -3,24 +3,22 @@
 from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 Service = Callable[[list[Any]], Iterable[Any]]
 
 
 @dataclass
-class Request(Generic[Answer]):
+class Request[Answer]:
     service: Service
     items: Sequence[Any]
     patient: bool
 
-    def __await__(self) -> Generator["Request[Answer]", list[Answer], list[Answer]]:
+    def __await__(self) -> Generator[Request[Answer], list[Answer], list[Answer]]:
         return (yield self) if self.items else []
 
 
-def merged(
+def merged[Item, Answer](
     service: Callable[[list[Item]], Iterable[Answer]], items: Sequence[Item], patient: bool = False
 ) -> Request[Answer]:
     """Await this for `service(items)`, made in one call with the items of other examples.
@@ -30,7 +28,7 @@ def merged(
     return Request(service, items, patient)
 
 
-def blocking(coroutine: Coroutine[Any, Any, Answer]) -> Answer:
+def blocking[Answer](coroutine: Coroutine[Any, Any, Answer]) -> Answer:
     """Runs a coroutine to its end with no merging, for callers that cannot `await`."""
     ((_, result),) = run_merged([(None, coroutine, 0)], 1, 0)
     if isinstance(result, Exception):

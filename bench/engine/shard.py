@@ -11,6 +11,7 @@ from ..plugins.registry import describe_error
 from ..text import fields_of
 from .limits import Limits
 from .referee import is_correct, judge
+from .replay import Replay
 from .requests import run_merged
 from .target import Arena, NotApplicable, OutOfQueries, Target
 
@@ -49,7 +50,13 @@ def attack_examples(
                 if (found := await attack.run(target)) is not None:
                     proposals[example] = fields_of(found)
         finally:
-            records[example].update(queries=target.queries, out_of_queries=not target.queries_left)
+            # A text that is proposed blind needs no guidance, and neither does a replay.
+            is_blind = target.queries == 1 and proposals.get(example, example.fields) != example.fields
+            records[example].update(
+                queries=target.queries,
+                out_of_queries=not target.queries_left,
+                unguided=not (target.is_guided or is_blind or isinstance(attack, Replay)),
+            )
             searching.remove(target)
             searched += 1
             report()
@@ -64,7 +71,6 @@ def attack_examples(
                 outcome="success",
                 similarity=ruling.similarity,
                 predicted=ruling.predicted,
-                out_of_queries=False,
             )
 
     def phase(
@@ -73,9 +79,9 @@ def attack_examples(
         started = ((example, work(example), sum(map(len, example.fields))) for example in chosen)
         for example, error in run_merged(started, width, CHARACTERS_IN_FLIGHT, report):
             if isinstance(error, NotApplicable):
-                records[example].update(outcome="not_applicable", note=str(error), out_of_queries=False)
+                records[example].update(outcome="not_applicable", note=str(error))
             elif error:
-                records[example].update(outcome="error", note=describe_error(error), out_of_queries=False)
+                records[example].update(outcome="error", note=describe_error(error))
 
     def report() -> None:
         on_progress((searched + sum(target.progress for target in searching)) / len(examples))
@@ -89,6 +95,9 @@ def attack_examples(
     correct.sort(key=lambda example: -limits[example].words)
     phase(search, correct, min(in_flight, attack.max_in_flight or in_flight))
     phase(rule, [example for example in examples if example in proposals], IN_FLIGHT)
+    for record in records.values():
+        if record["outcome"] != "failed":
+            record.update(out_of_queries=False, unguided=False)
     return list(records.values())
 
 
@@ -106,5 +115,6 @@ def _new_record(example: Example, limits: Limits) -> Record:
         "similarity": None,
         "predicted": None,
         "out_of_queries": False,
+        "unguided": False,
         "note": None,
     }

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,6 @@ from .limits import Limits
 from .requests import merged
 from .victim import Victim, search_scores
 
-AnyText = TypeVar("AnyText", Text, Fields, str)
-Shared = TypeVar("Shared")
-
 
 class OutOfQueries(Exception):
     """Raised by `query` once the budget is spent. If it is not caught, the example counts as failed."""
@@ -29,7 +26,7 @@ class NotApplicable(Exception):
     """An attack raises this when it cannot run on the victim at all."""
 
 
-class Scored(NamedTuple, Generic[AnyText]):
+class Scored[AnyText: (Text, Fields, str)](NamedTuple):
     text: AnyText
     score: float  # the protocol's search score: higher is nearer to fooling the victim
     flipped: bool
@@ -48,6 +45,7 @@ class Arena:
     seed: int = 0
     surrogate: Classifier | None = None
     shared: dict[Hashable, Any] = field(default_factory=dict)
+    bypassed: bool = False  # whether an attack took the model from under an inference-time defense
 
     def limits(self, original: Fields, frozen_column: str | None = None) -> Limits:
         editable = tuple(range(len(original)))
@@ -82,6 +80,8 @@ class Target:
         self.queries = 0
         self.progress = 0.0  # a long search may raise this towards 1, for the progress bar
         self.budget = arena.protocol.budget(limits.words)
+        self._has_model = False
+        self._levels: set[float] = set()  # of the scores that were no flips; two are enough
         self._scores: dict[int, Any] = {}
         self._vectors: dict[int, Any] = {}
         self._reading: tuple[Text, list[Any], Any] | None = None  # the masked LM's last text
@@ -102,9 +102,17 @@ class Target:
     @property
     def model(self) -> Classifier:
         """The differentiable model: the surrogate if the attack named one, else the victim's own."""
-        if model := self._arena.surrogate or self._arena.victim.model:
+        arena = self._arena
+        if model := arena.surrogate or arena.victim.model:
+            self._has_model = True
+            arena.bypassed |= arena.victim.acts_around_model and not arena.surrogate
             return model
         raise NotApplicable("this attack needs gradients, and the victim is a plain function")
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether the search has had anything to follow: gradients, or scores that differ."""
+        return self._has_model or len(self._levels) > 1
 
     @property
     def logit_scale(self) -> float:
@@ -118,13 +126,13 @@ class Target:
 
         return self.shared("logit scale", measure)
 
-    def shared(self, key: Hashable, make: Callable[[], Shared]) -> Shared:
+    def shared[Shared](self, key: Hashable, make: Callable[[], Shared]) -> Shared:
         """An object made once for all the examples of this shard."""
         if key not in self._arena.shared:
             self._arena.shared[key] = make()
         return self._arena.shared[key]
 
-    async def query(self, texts: Sequence[AnyText]) -> list[Scored[AnyText]]:
+    async def query[AnyText: (Text, Fields, str)](self, texts: Sequence[AnyText]) -> list[Scored[AnyText]]:
         """Scores as many of the texts as the budget allows. Each counts as a query, repeats included."""
         if texts and not self.queries_left:
             raise OutOfQueries
@@ -135,6 +143,8 @@ class Target:
         answers = await (
             merged(scorer, items) if victim.is_random else _remembered(self._scores, scorer, items)
         )
+        if len(self._levels) < 2:
+            self._levels.update(score for score, flipped, _ in answers if not flipped)
         return [Scored(text, *answer) for text, answer in zip(texts, answers, strict=True)]
 
     async def vectors(self, texts: Sequence[str]) -> np.ndarray:
@@ -161,7 +171,7 @@ class Target:
         pieces = [at for at, place in enumerate(places) if place and place[1] < end and place[2] > start]
         return (await merged(lm.predict, [(states[pieces], count)]))[0] if pieces else []
 
-    async def allowed(self, texts: Sequence[AnyText]) -> list[bool]:
+    async def allowed[AnyText: (Text, Fields, str)](self, texts: Sequence[AnyText]) -> list[bool]:
         """Whether each text is within the protocol's limits. This costs no query."""
         limits = self.limits
         passed = [limits.broken_by(fields_of(text)) is None for text in texts]
@@ -173,7 +183,9 @@ class Target:
         cosines = iter(await self.similarities(limits.open_part(limits.original), remaining))
         return [fine and not limits.too_far(next(cosines)) for fine in passed]
 
-    async def first_allowed(self, candidates: Sequence[Scored[AnyText]]) -> Scored[AnyText] | None:
+    async def first_allowed[AnyText: (Text, Fields, str)](
+        self, candidates: Sequence[Scored[AnyText]]
+    ) -> Scored[AnyText] | None:
         """The first candidate within the limits. Usually that is the first, so the rest wait."""
         start = 0
         while group := candidates[start : 2 * start + 1]:

@@ -1,7 +1,7 @@
 """The thing under attack: a model behind its defense, or a plain function."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..errors import BenchError
 from ..example import Fields, plain
 from ..models.classifier import Classifier
 from ..plugins.defense import Defense
+from ..scoring import score_what_can_be
 
 SEARCH_DRAWS = 5
 VERDICT_DRAWS = 11
@@ -33,7 +34,7 @@ def search_scores(logits: np.ndarray, labels: np.ndarray, kind: str) -> np.ndarr
 
 
 class Victim:
-    """`reference` is a few clean texts, the same for every shard, on which its behaviour is measured."""
+    """A text on which it raises an exception, or gives no finite scores, costs only that text's example."""
 
     def __init__(
         self,
@@ -43,7 +44,7 @@ class Victim:
         is_bare: bool = False,
         search_precision: str = "float32",
     ) -> None:
-        self._predict, self.reference, self.model = predict, reference[:REFERENCE_TEXTS], model
+        self._predict, self._offered, self.model = predict, reference[:REFERENCE_TEXTS], model
         self._bare = model if is_bare else None  # set if the logits depend on the token ids alone
         self._search_precision = search_precision
         self.rng = seeds.generator("search")
@@ -55,7 +56,7 @@ class Victim:
         defense: Defense,
         reference: Sequence[Fields],
         search_precision: str = "float32",
-    ) -> "Victim":
+    ) -> Victim:
         def predict(texts: Sequence[Fields], rng: np.random.Generator) -> np.ndarray:
             with torch.no_grad():
                 return defense.predict(model, texts, rng)
@@ -65,13 +66,13 @@ class Victim:
     @classmethod
     def of_function(
         cls, function: ScoreFunction, reference: Sequence[Fields], class_order: Sequence[int] = ()
-    ) -> "Victim":
+    ) -> Victim:
         """`function` maps a list of texts to a row of logits or probabilities for each."""
-        first = call_function(function, reference[:REFERENCE_TEXTS])
+        first = first_scores(function, reference)
         gives_probabilities = (first >= 0).all() and np.allclose(first.sum(1), 1, atol=0.02)
 
         def predict(texts: Sequence[Fields], _: np.random.Generator) -> np.ndarray:
-            scores = call_function(function, texts)[:, list(class_order) or slice(None)]
+            scores = _call_function(function, texts)[:, list(class_order) or slice(None)]
             return np.log(scores.clip(1e-300)) if gives_probabilities else scores
 
         return cls(predict, reference)
@@ -79,6 +80,18 @@ class Victim:
     def logits(self, texts: Sequence[Fields], rng: np.random.Generator | None = None) -> np.ndarray:
         """One draw in float32, through the whole defense."""
         return _checked(self._predict(texts, rng or self.rng), len(texts))
+
+    @cached_property
+    def reference(self) -> list[Fields]:
+        """A few clean texts that it can score, the same for every shard, on which it is measured."""
+        rng = seeds.generator("probe")
+        kept, _ = score_what_can_be(lambda texts: self.logits(texts, rng), self._offered)
+        return [self._offered[index] for index in kept]
+
+    @property
+    def acts_around_model(self) -> bool:
+        """Whether a defense stands between the texts and the model that has gradients."""
+        return self.model is not None and self._bare is None
 
     @cached_property
     def is_random(self) -> bool:
@@ -128,7 +141,12 @@ class Victim:
         return self._draw(inputs, "float32")
 
 
-def call_function(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:
+def first_scores(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:
+    """A sample of what a function gives."""
+    return score_what_can_be(partial(_call_function, function), texts[:REFERENCE_TEXTS])[1]
+
+
+def _call_function(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:
     return _checked(function([plain(text) for text in texts]), len(texts), np.float64)
 
 

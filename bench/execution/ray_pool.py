@@ -13,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..errors import BenchError, last_line
 from ..jobs.base import Node
+from ..plugins.registry import code_to_expect
 from .courier import Courier
 from .pool import Failure, Finished
 from .worker import Worker
@@ -78,7 +79,7 @@ class RayPool:
 
     def _new_slot(self) -> _Slot:
         number = next(self._numbers)
-        actor = self._worker.remote(number, self._courier, self._here, self._threads)
+        actor = self._worker.remote(number, self._courier, self._here, self._threads, code_to_expect())
         return _Slot(number, actor, actor.ready.remote())
 
     def _replace(self, slot: _Slot) -> None:

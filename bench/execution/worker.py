@@ -14,9 +14,11 @@ from filelock import FileLock
 
 from .. import store
 from ..assets import Asset
+from ..errors import BenchError
 from ..jobs.base import Job, Upstream
 from ..jobs.workspace import Workspace, tune_process
 from ..models.batching import Batcher
+from ..plugins.fingerprint import refuse_other_code
 from .courier import CHUNK_BYTES
 from .pool import Failure, run_job
 
@@ -24,10 +26,12 @@ SECONDS_BETWEEN_BEATS = 0.5
 
 
 class Worker:
-    def __init__(self, number: int, courier: Any, driver_node: str, threads: int) -> None:
+    def __init__(
+        self, number: int, courier: Any, driver_node: str, threads: int, code: dict[str, str]
+    ) -> None:
         tune_process(threads)
         self._number, self._courier, self._last_beat = number, courier, 0.0
-        self._share_done = 0.0
+        self._share_done, self._code = 0.0, code
         Batcher.after_batch.append(lambda: self._beat(self._share_done))
         is_local = ray.get_runtime_context().get_node_id() == driver_node
         self._workspace = Workspace(self._beat) if is_local else RemoteWorkspace(self._beat, courier)
@@ -38,6 +42,10 @@ class Worker:
     def run(self, job: Job, upstream: Upstream, path: Path) -> dict[str, Any] | Failure:
         self._share_done = 0.0
         outcome = run_job(job, self._workspace, upstream, path)
+        try:
+            refuse_other_code(self._code)
+        except BenchError as error:
+            outcome = Failure(str(error), fatal=True)
         if torch.cuda.is_initialized():
             try:
                 torch.cuda.synchronize()

@@ -1,7 +1,9 @@
 """Checking an existing checkpoint against a dataset, and matching their labels."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..data.catalog import fold
@@ -39,7 +41,12 @@ def match_labels(
 
     Data with more labels than a model has classes is put into the classes of the narrowest model.
     """
-    pairings = {name: _pairing(data.labels, model) for name, model in models.items()}
+    pairings = {name: _pairing(data, model) for name, model in models.items()}
+    said = [
+        f"{name} is scored with these labels as its classes: {_pairs(data, models[name].classes, pairing)}"
+        for name, pairing in pairings.items()
+    ]
+    data = replace(data, notes=[*data.notes, *said])
     if narrow := [name for name, model in models.items() if len(model.classes) < len(data.labels)]:
         narrowest = min(narrow, key=lambda name: len(models[name].classes))
         groups = pairings[narrowest]
@@ -55,8 +62,12 @@ def match_labels(
     return data, {name: _order(pairings[name], len(model.classes)) for name, model in models.items()}
 
 
-def _pairing(ours: Sequence[str], model: GivenModel) -> Pairing:
-    theirs = model.classes
+def _pairs(data: Dataset, classes: Sequence[str], pairing: Pairing) -> str:
+    return ", ".join(f"{data.labels[ours]}={classes[pairing[ours]]}" for ours in sorted(pairing))
+
+
+def _pairing(data: Dataset, model: GivenModel) -> Pairing:
+    ours, theirs = data.labels, model.classes
     if model.label_map:
         return _mapped(ours, theirs, model.label_map)
     if len(ours) > len(theirs):
@@ -66,14 +77,27 @@ def _pairing(ours: Sequence[str], model: GivenModel) -> Pairing:
             "occurs a class with --label-map DATA=MODEL,... Several labels may share one"
         )
     by_name = {fold(label): index for index, label in enumerate(theirs)}
-    if all(fold(label) in by_name for label in ours):
+    has_names = list(theirs) != [str(index) for index in range(len(theirs))]
+    if has_names and all(fold(label) in by_name for label in ours):
         return {index: by_name[fold(label)] for index, label in enumerate(ours)}
+    if len(ours) < len(theirs):
+        raise BenchError(
+            f"the data's labels ({', '.join(ours)}) do not pair with the model's {len(theirs)} classes "
+            f"({', '.join(theirs)}) by name or one to one: give each label its class, for example with "
+            f"--label-map {shlex.quote(_guess(ours, theirs))}"
+        )
     if any(by_name.get(fold(label), index) != index for index, label in enumerate(ours) if _is_word(label)):
         raise BenchError(
             f"only some of the data's labels ({', '.join(ours)}) match the model's ({', '.join(theirs)}): "
             "pair them with --label-map DATA=MODEL,..."
         )
     return {index: index for index in range(len(ours))}
+
+
+def _guess(ours: Sequence[str], theirs: Sequence[str]) -> str:
+    """The class that data most often lacks is the neutral one."""
+    polar = [label for label in theirs if fold(label) != "neutral"]
+    return ",".join(map("{}={}".format, ours, polar if len(polar) == len(ours) else theirs, strict=False))
 
 
 def _mapped(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[str, Any]) -> Pairing:
@@ -100,8 +124,7 @@ def _relabelled(data: Dataset, classes: Sequence[str], groups: Pairing) -> Datas
         names = ", ".join(data.labels[index] for index in missing)
         raise BenchError(f"the label map gives no class to {names}: add it, or remove those rows")
     train, dev, test = ([each._replace(label=groups[each.label]) for each in split] for split in splits)
-    pairs = ", ".join(f"{data.labels[ours]} as {classes[groups[ours]]}" for ours in sorted(groups))
-    return Dataset(tuple(classes), train, dev, test, [*data.notes, f"the label map reads {pairs}"])
+    return replace(data, labels=tuple(classes), train=train, dev=dev, test=test)
 
 
 def _partition(pairing: Pairing) -> set[frozenset[int]]:

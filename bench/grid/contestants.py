@@ -87,6 +87,7 @@ class Models:
     def language_model(self, victim: str) -> tuple[dict[str, Asset], Node | None]:
         """Its resources, and the job that builds it if no pretrained one fits."""
         if victim not in self.language_models:
+            self.inputs.require_offsets(victim, "GBDA, or any attack that needs `lm`,")
             base, corpus = self.inputs.model(victim), self.inputs.corpus(self.spec, self.prepared)
             resources, node = {"base_model": base, "corpus": corpus}, None
             if pretrained := self.inputs.pretrained_lm(victim):
@@ -116,7 +117,11 @@ class Models:
                 raise BenchError(
                     f"{name}: an attack used in training cannot need a language model or a surrogate"
                 )
-            extras |= {"attack": attack, "resources": self.inputs.resources(needs)}
+            extras |= {
+                "attack": attack,
+                "protocol": self.grid.protocol,
+                "resources": self.inputs.resources(needs),
+            }
         base = self.inputs.model(self.grid.file.model)
         data = self.inputs.training_data(self.prepared, settings.rows)
         job = TrainJob(base, data, self.task, settings, self.precision, seed, defense, **extras)

@@ -14,8 +14,8 @@ from ..example import Example
 from ..jobs.base import Node
 from ..models.hub import is_at_hand
 from ..resources import counter_fitted
-from ..resources.finding import MODEL_KINDS
 from ..resources.nltk_data import PACKAGES, in_data_dir
+from .grid import Row
 from .inputs import Inputs
 from .schema import MINILM
 
@@ -30,6 +30,10 @@ class Outline(Inputs):
     def config(self, name: str) -> dict[str, Any]:
         return super().config(name) if is_at_hand(name) else {}
 
+    def _classes_of(self, row: Row, data: Dataset) -> list[str]:
+        is_stand_in = not any(data.test[0].fields)
+        return list(data.labels) if is_stand_in else super()._classes_of(row, data)
+
     def pretrained_lm(self, victim: str) -> Asset | None:
         return self.model(self.grid.resources.lm) if self.grid.resources.lm else None
 
@@ -39,8 +43,6 @@ class Outline(Inputs):
         )
 
     def _find_resource(self, kind: str) -> Asset:
-        if kind in MODEL_KINDS:
-            return self.model(getattr(self.grid.resources, kind))
         if kind in PACKAGES and not in_data_dir(kind, self.data_dir):
             return self._would_download(f"NLTK's {PACKAGES[kind][0]}, unless installed", NLTK_MB[kind])
         if kind == "synonyms" and self.grid.resources.synonyms == "counter-fitted":

@@ -4,13 +4,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from ..data.catalog import DATASETS, DatasetSpec, dataset_spec
 from ..errors import BenchError, unknown_name
 from ..plugins.attack import Attack
 from ..plugins.base import Plugin
 from ..plugins.defense import Defense
+from ..plugins.fingerprint import refuse_edited
 from ..plugins.registry import ATTACKS, DEFENSES, Registry
 from ..protocols import PROTOCOLS, Protocol
 from ..store import TRANSFER
@@ -19,7 +20,6 @@ from .changes import entry_name
 from .schema import GridFile, ResourceNames, Table
 from .validation import validated
 
-Kind = TypeVar("Kind", bound=Plugin)
 MAX_SWEEP = 200
 MAX_ROWS = 20_000  # over all datasets and seeds
 
@@ -45,6 +45,7 @@ class Row:
 class Grid:
     def __init__(self, name: str, table: Table) -> None:
         self.name, self.table = name, table
+        self._unedited: set[type] = set()
         self.file = file = validated(GridFile, table, "grid")
         for key in ("datasets", "defenses", "attacks", "seeds"):
             if not getattr(file, key):
@@ -72,9 +73,12 @@ class Grid:
             self.file.transfer and self.protocol.worst_case and any(row.is_trained for row in self.all_rows)
         )
 
-    def plugin(self, registry: Registry[Kind], name: str, own: Table | None = None) -> Kind:
+    def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Table | None = None) -> Kind:
         """A plugin with the grid's settings for it, and then `own`."""
         cls = registry.get(name)
+        if cls not in self._unedited:
+            refuse_edited(cls)
+            self._unedited.add(cls)
         variant = name.partition(":")[2]
         values = self.file.settings.get(cls.name, {}) | self.file.settings.get(name, {}) | (own or {})
         return validated(cls, values | ({"variant": variant} if variant else {}), name)

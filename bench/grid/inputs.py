@@ -1,7 +1,7 @@
 """Everything that a grid reads, found, checked and hashed before any work starts."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +10,13 @@ from typing import Any
 from .. import store
 from ..assets import Asset
 from ..data.catalog import DatasetSpec
-from ..data.load import Dataset, load_dataset
-from ..engine.victim import call_function
+from ..data.load import Dataset, absent_classes, load_dataset
+from ..engine.victim import first_scores
 from ..errors import BenchError
 from ..example import Example, Fields
 from ..jobs.victims import Task
-from ..models.hub import find_model, read_config
-from ..resources.finding import find_resource, kinds_for
+from ..models.hub import MissingModel, find_model, read_config
+from ..resources.finding import MODEL_KINDS, find_resource, kinds_for
 from ..resources.synonyms import load_synonyms
 from ..text import words_of
 from .checkpoints import GivenModel, match_labels, model_labels
@@ -46,6 +46,32 @@ class Inputs:
             self.found["model", name] = self._find_model(name)
         return self.found["model", name]
 
+    def require_models(self, names: Iterable[str]) -> None:
+        """Raises one error for all that are missing."""
+        causes: dict[str, str] = {}
+        for name in dict.fromkeys(names):
+            try:
+                self.model(name)
+            except MissingModel as missing:
+                causes |= missing.causes
+        if causes:
+            raise MissingModel(causes)
+
+    def require_offsets(self, name: str, user: str) -> None:
+        """A tokenizer.json always gives them, which spares loading most tokenizers."""
+        from ..models.tokens import Tokenizer
+
+        model = self.model(name)
+        if (
+            model.members
+            and "tokenizer.json" not in model.members
+            and not Tokenizer(model.path, 8).hf.is_fast
+        ):
+            raise BenchError(
+                f"{user} must know where each token stands in the text, and the tokenizer of {name} gives no "
+                "offsets: leave that attack out, or choose another model"
+            )
+
     def config(self, name: str) -> dict[str, Any]:
         return read_config(self.model(name))
 
@@ -65,6 +91,9 @@ class Inputs:
         split = getattr(data, file.split)
         reference = tuple(split[:REFERENCE_EXAMPLES])
         task = Task(spec.text_columns, spec.editable_index, data.labels, spec.max_length, reference)
+        data.notes += absent_classes(data.labels, split, file.examples, "the attacked sample")
+        if for_training and (rows := self.grid.training.rows):
+            data.notes += absent_classes(data.labels, data.train, rows, "the training rows")
         return Prepared(task, split[: file.examples], data, class_orders)
 
     def matched(self, data: Dataset, rows: Sequence[Row]) -> tuple[Dataset, dict[str, tuple[int, ...]]]:
@@ -79,7 +108,8 @@ class Inputs:
             return model_labels(
                 row.checkpoint, self.config(row.checkpoint) or {"num_labels": len(data.labels)}
             )
-        return [str(index) for index in range(call_function(row.function, [data.test[0].fields]).shape[1])]
+        texts = [example.fields for example in data.test[:REFERENCE_EXAMPLES]]
+        return [str(index) for index in range(first_scores(row.function, texts).shape[1])]
 
     def training_data(self, prepared: Prepared, rows: int | None) -> Asset:
         key = ("training", prepared.task, rows)
@@ -111,10 +141,10 @@ class Inputs:
         return self._stored(f"{len(train):,} texts of {source}", train, held_out)
 
     def pretrained_lm(self, victim: str) -> Asset | None:
-        """The user's language model, or GPT-2 for its own family, if it has the victim's very tokens."""
+        """The user's language model, or without a corpus GPT-2, if it has the victim's very tokens."""
         chosen = self.grid.resources.lm
         config = self.config(victim)
-        if not chosen and config.get("model_type") != "gpt2":
+        if not chosen and (self.grid.resources.lm_corpus or config.get("model_type") != "gpt2"):
             return None
         own = any("LMHead" in kind for kind in config.get("architectures") or [])
         name = chosen or (victim if own else "openai-community/gpt2")
@@ -146,6 +176,10 @@ class Inputs:
         return find_model(name)
 
     def _find_resource(self, kind: str) -> Asset:
+        if kind == "masked_lm":
+            self.require_offsets(self.grid.resources.masked_lm, "an attack that needs the masked LM")
+        if kind in MODEL_KINDS:
+            return self.model(getattr(self.grid.resources, kind))
         return find_resource(kind, self.grid.resources, self.data_dir)
 
     def _load(self, spec: DatasetSpec, for_training: bool) -> Dataset:

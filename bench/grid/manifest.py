@@ -6,7 +6,8 @@ from typing import Any
 
 from .. import store
 from ..assets import Asset
-from ..jobs.base import ATTACK_VERSION, Node
+from ..jobs.base import COMPARISON_VERSION, Node
+from ..jobs.training import TrainJob
 from ..plugins.fingerprint import identity
 from ..store import TRANSFER
 from .contestants import Contestant
@@ -63,6 +64,7 @@ def _dataset(dataset: DatasetPlan) -> dict[str, Any]:
     model = inputs.model(grid.file.model) if dataset.trains else given
     return {
         "labels": task.labels,
+        "revision": prepared.data.revision,
         "examples": len(prepared.sample),
         "digest": task.sample_digest(prepared.sample),
         "train_rows": len(prepared.data.train[: grid.training.rows]) if dataset.trains else None,
@@ -104,7 +106,7 @@ def _attacks(plan: Plan) -> dict[str, Any]:
             ]
         if (source := attack.surrogate()) not in (None, "finetune"):
             inputs["surrogate"] = plan.inputs.model(str(source)).digest
-        digest = store.digest([ATTACK_VERSION, identity(attack), inputs])
+        digest = store.digest([COMPARISON_VERSION, identity(attack), inputs])
         described[name] = {
             "plugin": attack.name,
             "settings": attack.settings(),
@@ -112,8 +114,7 @@ def _attacks(plan: Plan) -> dict[str, Any]:
             "notes": notes,
         }
     if plan.grid.has_transfer:
-        training = dataclasses.asdict(plan.grid.training) | {"score_epochs": False}
-        digest = store.digest([sorted(each["digest"] for each in described.values()), training])
+        digest = store.digest(dataclasses.asdict(plan.grid.training) | {"score_epochs": False})
         notes = ["replays the texts that fooled a separately seeded finetune model"]
         described[TRANSFER] = {"plugin": None, "settings": {}, "digest": digest, "notes": notes}
     return described
@@ -122,6 +123,7 @@ def _attacks(plan: Plan) -> dict[str, Any]:
 def _row(dataset: DatasetPlan, contestant: Contestant) -> dict[str, Any]:
     row, victim = contestant.row, contestant.victim
     trained = contestant.model.result if contestant.model else None
+    facts = trained.facts if trained else {}
     audit = contestant.audit.result if contestant.audit else None
     return {
         "dataset": dataset.spec.name,
@@ -131,7 +133,10 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> dict[str, Any]:
         "settings": row.defense.settings(),
         "training": dataclasses.asdict(row.training) if row.is_trained else {},
         "sweep": row.sweep,
-        "trained_against": row.defense.training_attack(),
+        "trained_against": row.defense.training_attack() if facts.get("added_by_attack") != 0 else None,
+        "added_by_attack": facts.get("added_by_attack") if row.defense.training_attack() else None,
+        "without_gradient": facts.get("without_gradient"),
+        "inputs": _inputs(contestant),
         "train_seconds": _seconds(contestant.model) if contestant.model and trained else None,
         "weights": victim.weights(trained) if trained or not row.is_trained else None,
         "victim": {
@@ -148,6 +153,13 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> dict[str, Any]:
     }
 
 
+def _inputs(contestant: Contestant) -> str:
+    """What defines a row beside its code: the files in its settings, its classes and its training attack."""
+    job = contestant.model.job if contestant.model else None
+    attack = identity(job.attack) if isinstance(job, TrainJob) and job.attack else None
+    return store.digest([identity(contestant.row.defense)["settings"], contestant.victim.class_order, attack])
+
+
 def _seconds(node: Node) -> float:
     """Training time, with that of the model that it started from."""
     return (node.result.facts["seconds"] if node.result else 0) + sum(map(_seconds, node.needs.values()))
@@ -160,5 +172,6 @@ def _cell(nodes: list[Node], meaning: list[Node]) -> dict[str, Any]:
         "shards": [result.key for result in results],
         "digests": [result.digest for result in results],
         "meaning": [node.result.key for node in meaning if node.result],
+        "bypassed": any(result.facts.get("bypassed") for result in results),
         "failure": None if len(results) == len(nodes) else failure,
     }

@@ -1,6 +1,7 @@
 """From a grid to its graph of jobs."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from .. import store
@@ -13,6 +14,7 @@ from ..jobs.base import Job, Node
 from ..jobs.hardware import Precision
 from ..jobs.meaning import MeaningJob, contradiction_class
 from ..jobs.victims import VictimSpec
+from ..models.hub import MissingModel
 from ..protocols import Protocol
 from ..store import TRANSFER
 from .contestants import Contestant, Models
@@ -27,6 +29,24 @@ class Plan:
         self.inputs, self.grid, self.precision = inputs, inputs.grid, precision
         self.nodes: list[Node] = []
         self.prepared_attacks = {name: attack.prepare() for name, attack in self.grid.attacks.items()}
+        try:
+            self._add_datasets()
+        except MissingModel:
+            self.inputs.require_models(self._model_names())
+            raise
+
+    def _model_names(self) -> Iterator[str]:
+        grid, names = self.grid, self.grid.resources
+        needs = {need for needs, _ in self.prepared_attacks.values() for need in needs}
+        for source in (attack.surrogate() for attack in grid.attacks.values()):
+            yield from [grid.file.model if source == "finetune" else source] if source else []
+        yield from (row.checkpoint or grid.file.model for row in grid.all_rows if not row.function)
+        yield names.encoder
+        yield from [names.masked_lm] if "masked_lm" in needs else []
+        yield from [names.lm] if "lm" in needs and names.lm else []
+        yield from [names.nli] if grid.file.meaning_check else []
+
+    def _add_datasets(self) -> None:
         self.datasets = [DatasetPlan(self, spec) for spec in self.grid.datasets]
         shards = sum(len(each.shards) * len(each.entries) for each in self.datasets)
         if shards * (len(self.grid.attacks) + 1) * (1 + self.grid.file.meaning_check) > MAX_JOBS:

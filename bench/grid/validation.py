@@ -3,17 +3,16 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import BenchError, unknown_name
 
-Settings = TypeVar("Settings")
 _adapter = cache(TypeAdapter)
 
 
-def validated(kind: type[Settings], values: Mapping[str, Any], owner: str) -> Settings:
+def validated[Settings](kind: type[Settings], values: Mapping[str, Any], owner: str) -> Settings:
     """An instance of the dataclass `kind`. TOML has no null, so "none" stands for it."""
     cls: Any = kind
     fields = {field.name: field for field in dataclasses.fields(cls)}

@@ -10,7 +10,7 @@ from ..assets import Asset
 from ..engine.replay import Replay
 from ..engine.shard import attack_examples
 from ..engine.target import Arena
-from ..example import Example, Fields, as_fields
+from ..example import Example
 from ..plugins.attack import Attack
 from ..plugins.fingerprint import identity
 from ..protocols import Protocol
@@ -58,9 +58,8 @@ class _ShardJob(Job):
         return Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
 
     def attack_shard(self, workspace: Workspace, arena: Arena, attack: Attack) -> dict[str, Any]:
-        return with_digest(
-            attack_examples(arena, attack, self.shard.examples, on_progress=workspace.on_progress)
-        )
+        records = attack_examples(arena, attack, self.shard.examples, on_progress=workspace.on_progress)
+        return with_digest(records) | ({"bypassed": True} if arena.bypassed else {})
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -93,19 +92,14 @@ class TransferJob(_ShardJob):
         return [self.shared_identity(upstream), [source.digest for source in _sources(upstream)]]
 
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        texts: dict[int, list[Fields]] = {}
-        for source in _sources(upstream):
-            for record in successes(workspace, source):
-                texts.setdefault(record["example_id"], []).append(as_fields(record["adversarial"]))
-        return self.attack_shard(workspace, self.arena(workspace, upstream), Replay(texts=texts))
+        replay = Replay.of(
+            record for source in _sources(upstream) for record in records_of(workspace, source)
+        )
+        return self.attack_shard(workspace, self.arena(workspace, upstream), replay)
 
 
-def successes(workspace: Workspace, shard: Asset) -> list[dict[str, Any]]:
-    return [
-        record
-        for record in store.read_json(workspace.fetch(shard))["records"]
-        if record["outcome"] == "success"
-    ]
+def records_of(workspace: Workspace, shard: Asset) -> list[dict[str, Any]]:
+    return store.read_json(workspace.fetch(shard))["records"]
 
 
 def _sources(upstream: Upstream) -> list[Asset]:

@@ -10,12 +10,13 @@ from .. import store
 from ..engine.audit import audit
 from ..errors import FatalError
 from ..protocols import Protocol
+from ..scoring import score_what_can_be
 from .base import ATTACK_VERSION, Job, Upstream
 from .victims import VictimSpec
 from .workspace import Workspace
 
 AUDITED_EXAMPLES = 64
-NEAR_CHANCE = 0.15  # above 1 / classes
+CLEAR_GAIN = 0.15  # in accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,30 +39,28 @@ class AuditJob(Job):
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
         victim, examples = self.victim.load(workspace, upstream.get("model")), self.victim.task.reference
         if self.check_labels:
-            self._check_labels(victim.logits([example.fields for example in examples]))
+            kept, logits = score_what_can_be(victim.logits, [example.fields for example in examples])
+            self._check_labels(np.array([examples[index].label for index in kept]), logits)
         findings = audit(victim, self.protocol, examples[:AUDITED_EXAMPLES])
         return {"digest": store.digest(findings), "audit": findings}
 
-    def _check_labels(self, logits: np.ndarray) -> None:
-        """Stops the run if accuracy is near chance, and pairing the classes anew would clearly fix it."""
-        task = self.victim.task
-        confusion = np.zeros((len(task.labels), logits.shape[1]), int)
-        np.add.at(confusion, ([example.label for example in task.reference], logits.argmax(1)), 1)
-        total, chance = confusion.sum(), 1 / logits.shape[1]
-        accuracy = confusion.trace() / total
-        if accuracy > chance + NEAR_CHANCE:
-            return
+    def _check_labels(self, labels: np.ndarray, logits: np.ndarray) -> None:
+        """Stops the run if pairing the classes anew would clearly raise accuracy."""
         from scipy.optimize import linear_sum_assignment
         from scipy.stats import binom
 
+        task, predicted = self.victim.task, logits.argmax(1)
+        confusion = np.zeros((len(task.labels), logits.shape[1]), int)
+        np.add.at(confusion, (labels, predicted), 1)
         ours, theirs = linear_sum_assignment(confusion, maximize=True)
-        fixed = confusion[ours, theirs].sum()
-        if fixed / total > accuracy + NEAR_CHANCE and binom.sf(fixed - 1, total, chance) < 0.02:
+        before, after = predicted == labels, predicted == theirs[labels]
+        gained, changed = (after & ~before).sum(), (after != before).sum()
+        if after.mean() > before.mean() + CLEAR_GAIN and binom.sf(gained - 1, changed, 0.5) < 0.02:
             order = self.victim.class_order
             pairs = ",".join(
                 f"{task.labels[own]}={order[their]}" for own, their in zip(ours, theirs, strict=True)
             )
             raise FatalError(
-                f"clean accuracy is {accuracy:.0%}, but it would be {fixed / total:.0%} with the labels "
+                f"clean accuracy is {before.mean():.0%}, but it would be {after.mean():.0%} with the labels "
                 f"paired differently: run again with --label-map '{pairs}'"
             )

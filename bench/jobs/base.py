@@ -1,7 +1,5 @@
 """What every job has: an identity, from which its key follows, and a result."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +11,12 @@ from ..assets import Asset
 if TYPE_CHECKING:
     from .workspace import Workspace
 
-# Raise one of these when a change to the harness would alter such a job's result.
-TRAINING_VERSION = 1
-ATTACK_VERSION = 1
+# Raise one of these when a change to the harness alters such a job's result, so that it is done again.
+TRAINING_VERSION = 2
+ATTACK_VERSION = 2
+# Raise this too when the records of ordinary models change, so that older ones no longer merge with them.
+# tests/test_golden.py fails until all three are right.
+COMPARISON_VERSION = 1
 
 Upstream = Mapping[str, "Result"]
 
@@ -89,7 +90,11 @@ class Node:
 
 
 def with_digest(records: list[dict[str, Any]]) -> dict[str, Any]:
-    errors = [record["note"] for record in records if record.get("outcome") == "error"]
+    errors = [
+        f"example {record['example_id']} raised an error: {record['note']}"
+        for record in records
+        if record.get("outcome") == "error"
+    ]
     found = {"errors": len(errors), "first_error": errors[0]} if errors else {}
     return {"digest": store.digest(records), **found, "records": records}
 

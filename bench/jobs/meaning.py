@@ -12,7 +12,7 @@ from ..engine.victim import margins
 from ..errors import BenchError
 from ..example import Fields, as_fields
 from ..models.classifier import Classifier
-from .attacking import successes
+from .attacking import records_of
 from .base import ATTACK_VERSION, Job, Upstream, with_digest
 from .workspace import Workspace
 
@@ -55,7 +55,9 @@ class MeaningJob(Job):
             folder = workspace.fetch(self.nli)
             return Classifier.from_checkpoint(folder, NLI_TOKENS, workspace.device).freeze()
 
-        found = successes(workspace, upstream["shard"].file)
+        found = [
+            each for each in records_of(workspace, upstream["shard"].file) if each["outcome"] == "success"
+        ]
         verdicts = {record["example_id"]: False for record in found}
         changed = [
             (record["example_id"], pair)

@@ -20,17 +20,20 @@ from ..models.classifier import Classifier
 from ..plugins.attack import Attack
 from ..plugins.defense import Defense
 from ..plugins.fingerprint import identity
-from ..protocols import PROTOCOLS
+from ..protocols import Protocol
 from ..training import checkpoint
 from ..training.language_model import build_language_model
-from ..training.loop import Loop, Training
+from ..training.loop import Loop
 from ..training.settings import TrainingSettings
+from ..training.stages import Training
 from .base import ATTACK_VERSION, TRAINING_VERSION, ModelJob, Upstream
 from .hardware import Precision
 from .victims import Task, VictimSpec
 from .workspace import Workspace
 
 LM_WEIGHTS = "model.safetensors"
+RELOADED_TEXTS = 16
+MAX_ERROR_SHARE = 0.05  # of the training texts that are attacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +90,13 @@ class TrainJob(_Training):
     defense: Defense
     finetuned: VictimSpec | None = None  # trained by the upstream job "finetuned"
     attack: Attack | None = None
+    protocol: Protocol | None = None  # of that attack
     resources: dict[str, Asset] = field(default_factory=dict)
 
     def identity(self, upstream: Upstream) -> Any:
         attack = self.attack and [
             identity(self.attack),
+            self.protocol and dataclasses.asdict(self.protocol),
             ATTACK_VERSION,
             self.precision.search,
             self.task.editable,
@@ -121,24 +126,29 @@ class TrainJob(_Training):
             model = self.defense.train(training)
             if not isinstance(model, Classifier):
                 raise BenchError(f"{self.defense.name}: train() must return the model")
+            training.keep_epochs_of(model)
             checkpoint.save(model, loop.folder)
+            texts = [example.fields for example in dev[:RELOADED_TEXTS]]
+            checkpoint.require_reload(model, self.defense, loop.folder, texts)
+            content.update(without_gradient=loop.without_gradient(), added_by_attack=training.added_by_attack)
         return content
 
     def _successes(
         self, workspace: Workspace, model: Classifier, examples: Sequence[Example]
     ) -> list[Example]:
-        assert self.attack is not None
+        assert self.attack and self.protocol
         task = self.task
         victim = Victim.of_model(
             model.eval(), self.defense, [each.fields for each in examples], self.precision.search
         )
         resources = workspace.resources(self.resources, task.max_length, self.precision)
-        arena = Arena(victim, PROTOCOLS["standard"], resources, task.columns, task.editable, self.seed)
+        arena = Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
         records = attack_examples(
             arena, self.attack, examples, on_progress=lambda _: workspace.on_progress(0)
         )
-        if error := next((record["note"] for record in records if record["outcome"] == "error"), None):
-            raise BenchError(f"{self.attack.name} failed on a training text: {error}")
+        errors = [record["note"] for record in records if record["outcome"] == "error"]
+        if len(errors) > max(1, MAX_ERROR_SHARE * len(records)):
+            raise BenchError(f"{self.attack.name} failed on {len(errors):,} training texts: {errors[0]}")
         successes = [record for record in records if record["outcome"] == "success"]
         return [
             Example(each["example_id"], as_fields(each["adversarial"]), each["label"]) for each in successes
@@ -168,6 +178,6 @@ class LanguageModelJob(_Training):
                     "raise resources.lm_epochs, or name a model with --lm"
                 )
             model.hf.save_pretrained(loop.folder)
-            model.tokenizer.hf.save_pretrained(loop.folder)
+            model.tokenizer.save(loop.folder)
             content.update(perplexity=perplexity, bigram_perplexity=bigram)
         return content

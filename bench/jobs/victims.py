@@ -1,7 +1,5 @@
 """How a job comes by its victim."""
 
-from __future__ import annotations
-
 import uuid
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -6,7 +6,7 @@ import platform
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -14,7 +14,6 @@ from ..assets import Asset
 from ..resources.bundle import Resources
 from .hardware import Precision
 
-Kept = TypeVar("Kept")
 KEPT_OF_A_KIND = {"victim": 2}  # a row's and a surrogate; of anything else, one
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -54,7 +53,7 @@ class Workspace:
             if file.name not in keep:
                 file.unlink()
 
-    def keep(self, key: tuple[Any, ...], make: Callable[[], Kept]) -> Kept:
+    def keep[Kept](self, key: tuple[Any, ...], make: Callable[[], Kept]) -> Kept:
         """`make()`, or what it gave before. The key's first item is the kind of thing."""
         kept = self._kept.setdefault(key[0], OrderedDict())
         if key not in kept:

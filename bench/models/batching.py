@@ -1,14 +1,12 @@
 """Running a model over many texts, in length-sorted batches."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from .tokens import Batch, Encoded, Tokenizer
-
-Row = TypeVar("Row")
 
 # A CPU is fastest while activations stay in its cache; a GPU needs far more to be kept busy.
 TOKENS_PER_BATCH = {"cpu": 1536, "cuda": 32768}
@@ -28,7 +26,9 @@ class Batcher:
         position = torch.tensor([index for indices in order for index in indices]).argsort()
         return torch.cat(outputs).cpu()[position]
 
-    def run(self, forward: Callable[[Batch], Row], rows: Sequence[Encoded]) -> list[tuple[list[int], Row]]:
+    def run[Row](
+        self, forward: Callable[[Batch], Row], rows: Sequence[Encoded]
+    ) -> list[tuple[list[int], Row]]:
         """For each batch, the indices of its rows and its output. Out of memory, batches get smaller."""
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index].ids))
         done, results = 0, []

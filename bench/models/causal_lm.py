@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .network import Network, load_trained
+from .loading import load_trained
+from .network import Network
 from .tokens import Batch, Encoded
 
 
 class CausalLM(Network):
     @classmethod
-    def load(cls, folder: Path, max_length: int, device: str) -> "CausalLM":
+    def load(cls, folder: Path, max_length: int, device: str) -> CausalLM:
         return cls(
             load_trained("AutoModelForCausalLM", folder, "language model"), folder, max_length, device
         ).freeze()

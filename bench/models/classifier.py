@@ -11,8 +11,11 @@ from torch import Tensor, nn
 
 from ..errors import BenchError
 from ..example import Fields
-from .network import Network, load_pretrained, load_trained
+from .loading import load_body, load_trained
+from .network import PROBES, Network, agree
 from .tokens import Batch, Encoded
+
+type Dropout = Callable[[Tensor], Tensor]
 
 
 class Output(NamedTuple):
@@ -28,9 +31,9 @@ class Classifier(Network):
 
     def __init__(self, hf: Any, folder: Path, max_length: int, device: str) -> None:
         super().__init__(hf, folder, max_length, device)
-        if hf.config.pad_token_id is None:
-            hf.config.pad_token_id = self.tokenizer.pad_id
-        self.tokenizer.pad_id = hf.config.pad_token_id
+        self._text_config = config = hf.config.get_text_config()
+        if getattr(config, "pad_token_id", None) is not None and config.pad_token_id >= 0:
+            self.tokenizer.pad_id = config.pad_token_id
         heads = [
             (name, module)
             for name, module in hf.named_modules()
@@ -39,16 +42,18 @@ class Classifier(Network):
         if not heads:
             raise BenchError(f"{type(hf).__name__} does not end in a linear layer, so it cannot be a victim")
         self._head_name, self.head = heads[-1]
+        with self.evaluating(), torch.no_grad():
+            rows, here = self.tokenizer.encode_whole(PROBES), self.word_table.device
+            alone = [self.call_hf(hf, self.tokenizer.collate([row], here), None).logits for row in rows]
         hf.set_submodule(self._head_name, nn.Identity())
         self.adapter: nn.Module = nn.Identity()
         self.scaffold = nn.ModuleDict()  # modules that are trained with the model and then dropped
-        if not self.packed:
-            self._check_padding()
+        self.check()._require(torch.cat(alone), self.tokenizer.collate(rows, here))
 
     @classmethod
-    def from_base(cls, folder: Path, labels: Sequence[str], max_length: int, device: str) -> "Classifier":
+    def from_base(cls, folder: Path, labels: Sequence[str], max_length: int, device: str) -> Classifier:
         """A pretrained model with a new head."""
-        hf = load_pretrained(
+        hf = load_body(
             "AutoModelForSequenceClassification",
             folder,
             id2label=dict(enumerate(labels)),
@@ -56,10 +61,21 @@ class Classifier(Network):
             problem_type="single_label_classification",
             ignore_mismatched_sizes=True,
         )
+        model = cls(hf, folder, max_length, device)
+        # So that the library can score batches with what is trained.
+        model._text_config.pad_token_id = model.tokenizer.pad_id
+        return model
+
+    @classmethod
+    def from_config(cls, config: Any, folder: Path, max_length: int, device: str) -> Classifier:
+        """The library's own architecture, with random weights and the tokenizer in `folder`."""
+        from transformers import AutoModelForSequenceClassification as Auto
+
+        hf = Auto.from_config(config, dtype=torch.float32, trust_remote_code=False)
         return cls(hf, folder, max_length, device)
 
     @classmethod
-    def from_checkpoint(cls, folder: Path, max_length: int, device: str) -> "Classifier":
+    def from_checkpoint(cls, folder: Path, max_length: int, device: str) -> Classifier:
         """A classifier that was trained elsewhere."""
         hf = load_trained("AutoModelForSequenceClassification", folder, "classifier")
         return cls(hf, folder, max_length, device)
@@ -71,18 +87,7 @@ class Classifier(Network):
 
     def forward(self, batch: Batch, embeddings: Tensor | None = None) -> Output:
         """`embeddings`, if given, stand in for `embed(batch)`."""
-        if self.packed:
-            with self.autocast():
-                words = self.embed(batch) if embeddings is None else embeddings
-                embedded, summary = self.packed(batch, words, first_only=True)
-            features, dropout = self._pool(summary.float())
-        else:
-            with self.autocast():
-                result = self.call_hf(self.hf, batch, embeddings, output_hidden_states=True)
-            states = result.get("hidden_states") or result["encoder_hidden_states"]
-            features, dropout = result.logits.float(), nn.Identity()
-            position = batch.lengths - 1 if self._head_name == "score" else np.zeros_like(batch.lengths)
-            embedded, summary = states[0], states[-1][np.arange(len(position)), position]
+        features, dropout, embedded, summary = self._body(batch, embeddings)
         adapted = self.adapter(features)
         return Output(self.head(dropout(adapted)), features, adapted, embedded.float(), summary.float())
 
@@ -100,27 +105,50 @@ class Classifier(Network):
     @contextmanager
     def with_head(self, head: nn.Linear) -> Iterator[Any]:
         """The Hugging Face model made whole again, ending in `head`."""
+        stand_in = self.hf.get_submodule(self._head_name)
         self.hf.set_submodule(self._head_name, head)
         try:
             yield self.hf
         finally:
-            self.hf.set_submodule(self._head_name, nn.Identity())
+            self.hf.set_submodule(self._head_name, stand_in)
+
+    def _body(self, batch: Batch, embeddings: Tensor | None) -> tuple[Tensor, Dropout, Tensor, Tensor]:
+        """The features, the dropout before the head, the embedding block's output and the summary."""
+        if packed := self.packed:
+            with self.autocast():
+                words = self.embed(batch) if embeddings is None else embeddings
+                embedded, summary = packed(batch, words, first_only=True)
+            return *self._pool(summary.float()), embedded, summary
+        config, is_decoder = self._text_config, self._head_name == "score"
+        # With no pad id, the library reads a decoder's very last token, and refuses batches.
+        pad_id = getattr(config, "pad_token_id", None)
+        config.pad_token_id = self.tokenizer.pad_id if pad_id is None else pad_id
+        try:
+            with self.autocast():
+                result = self.call_hf(self.hf, batch, embeddings, output_hidden_states=True)
+        finally:
+            config.pad_token_id = pad_id
+        states = result.get("hidden_states") or result["encoder_hidden_states"]
+        position = batch.lengths - 1 if is_decoder else np.zeros_like(batch.lengths)
+        summary = states[-1][np.arange(len(position)), position]
+        reads_last = is_decoder and pad_id != self.tokenizer.pad_id
+        return (summary if reads_last else result.logits).float(), nn.Identity(), states[0], summary
+
+    def _probe(self, batch: Batch) -> list[Tensor]:
+        features, _, embedded, summary = self._body(batch, None)
+        return [features, summary, embedded[batch.mask]]
 
     @torch.no_grad()
-    def _check_padding(self) -> None:
+    def _require(self, alone: Tensor, batch: Batch) -> None:
         """XLNet, for one, classifies the last position, so a text's logits would depend on its batch."""
-        was_training, rows = self.hf.training, self.tokenizer.encode([("a",), ("a a a a",)])
-        self.hf.eval()
-        batches = [self.tokenizer.collate(some, self.word_table.device) for some in (rows[:1], rows)]
-        alone, padded = (self.call_hf(self.hf, batch, None).logits[0] for batch in batches)
-        self.hf.train(was_training)
-        if not torch.allclose(alone, padded, atol=1e-3, rtol=1e-3):
-            raise BenchError(
-                f"{type(self.hf).__name__} is changed by padding on the right, so it cannot be a victim: "
-                "wrap it in a function for bench.attack"
-            )
+        with self.evaluating():
+            if not agree(self(batch).logits, alone):
+                raise BenchError(
+                    f"{type(self.hf).__name__} is changed by padding on the right, so it cannot be a victim: "
+                    "wrap it in a function for bench.attack"
+                )
 
-    def _pool(self, first: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    def _pool(self, first: Tensor) -> tuple[Tensor, Dropout]:
         """The features, and the dropout that this architecture puts before its head."""
         hf = self.hf
         if hf.config.model_type == "bert":

@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from .network import Network, load_pretrained
+from .loading import load_body
+from .network import Network
 from .tokens import Batch, Encoded
 
 
@@ -15,7 +16,7 @@ class SentenceEncoder(Network):
     """The mean of the last layer's states, at unit length."""
 
     def __init__(self, folder: Path, max_length: int, device: str, precision: str = "float32") -> None:
-        super().__init__(load_pretrained("AutoModel", folder), folder, max_length, device)
+        super().__init__(load_body("AutoModel", folder), folder, max_length, device)
         self.freeze().precision = precision
 
     def vectors(self, rows: Sequence[Encoded]) -> np.ndarray:

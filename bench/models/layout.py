@@ -17,7 +17,7 @@ class Layout:
     def __init__(self, batch: Batch, share_lines: bool = False) -> None:
         lengths, width, device = batch.lengths, batch.ids.shape[1], batch.ids.device
         starts = _first_fit(lengths, width) if share_lines else np.arange(len(lengths)) * width
-        self.shape = (starts.max() // width + 1, width)
+        self.shape = (int(starts.max()) // width + 1, width)
         self.size = self.shape[0] * width
         real = (starts[:, None] + np.arange(width))[batch.filled]
         self.rows = self.places = self.mask = None

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .network import Network, load_trained
+from .loading import load_trained
+from .network import Network
 from .tokens import Encoded
 
 
@@ -50,10 +50,10 @@ class MaskedLM(Network):
         return "".join(self.tokenizer.hf.convert_tokens_to_string(list(tokens)).split()).replace("##", "")
 
     def _head(self, states: Tensor) -> Tensor:
-        hf: Any = self.hf
-        if hf.config.model_type == "distilbert":
-            return hf.vocab_projector(hf.vocab_layer_norm(hf.activation(hf.vocab_transform(states))))
-        for module in hf.children():
-            if module is not hf.base_model:
-                states = module(states)
-        return states
+        """The library's own vocabulary layer: it reads one token, and `states` replace its body's output."""
+
+        def substitute(_: object, __: object, output: dict[str, Tensor]) -> None:
+            output["last_hidden_state"] = states[None]
+
+        with self.hf.base_model.register_forward_hook(substitute):
+            return self.hf(input_ids=states.new_zeros((1, 1), dtype=torch.long)).logits[0]

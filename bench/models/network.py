@@ -9,29 +9,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..errors import BenchError
 from ..example import Fields
 from .batching import Batcher
 from .packed import PackedBody, can_pack
+from .structure import Structure, parameters_behind
 from .tokens import Batch, Tokenizer
 
-
-def load_pretrained(kind: str, folder: Path, **options: Any) -> Any:
-    """Loads with the transformers class named `kind`, quietly, in float32 and with no remote code."""
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    loader = getattr(transformers, kind)
-    return loader.from_pretrained(folder, dtype=torch.float32, trust_remote_code=False, **options)
+PROBES = [("A fine film.",), ("It is far too long, and it was dull.",), ("No",)]
 
 
-def load_trained(kind: str, folder: Path, role: str) -> Any:
-    """Refuses a checkpoint whose head the library would have to fill with random weights."""
-    hf, loaded = load_pretrained(kind, folder, output_loading_info=True)
-    if missing := sorted(loaded["missing_keys"]):
-        raise BenchError(f"the model is not a trained {role}: it has no weights for {missing[0]}")
-    return hf
+def agree(first: Tensor, second: Tensor) -> bool:
+    """Whether two computations differ by no more than rounding."""
+    return first.shape == second.shape and bool((first - second).abs().max() <= 1e-3 * second.abs().max())
 
 
 class Network(nn.Module):
@@ -47,14 +36,59 @@ class Network(nn.Module):
         max_length = min(max_length, positions) if positions > 0 else max_length
         self.tokenizer = Tokenizer(folder, max_length, counts_ends=hf.config.is_encoder_decoder)
         self.batcher = Batcher(self.tokenizer, self.device)
-        self.packed = PackedBody(hf.base_model) if can_pack(hf.config) else None
         self.precision = "float32"  # of the transformer layers; heads and losses are always float32
+        self._packed = PackedBody(hf.base_model) if can_pack(hf.config) else None
+        self._structure: Structure | None = None
+
+    @property
+    def packed(self) -> PackedBody | None:
+        """The padding-free pass, for as long as the model has the modules that it was checked with."""
+        return self._packed if self._structure and self._structure.describes(self.hf) else None
+
+    @packed.setter
+    def packed(self, body: PackedBody | None) -> None:
+        self._packed = body
+
+    def check(self) -> Self:
+        """Compares the fast paths with the library's own, and gives up those that differ.
+
+        Call it once the model is made, and again after code that may have changed it.
+        """
+        self.tokenizer.refresh()
+        if self._packed and (self._structure is None or self.packed):
+            with self.evaluating(), torch.enable_grad():
+                batch = self.tokenizer.collate(self.tokenizer.encode_whole(PROBES), self.word_table.device)
+                self._structure = None
+                expected = self._probe(batch)
+                self._structure = Structure(self.hf)  # after the library's pass, which adds hooks of its own
+                found = self._probe(batch)
+                with torch.no_grad():  # which takes other kernels
+                    inferred = self._probe(batch)
+            same = all(map(agree, [*found, *inferred], 2 * expected, strict=True))
+            if not same or parameters_behind(found) != parameters_behind(expected):
+                self._packed = None
+        return self
+
+    def _probe(self, batch: Batch) -> list[Tensor]:
+        return [self.states(batch)[batch.mask]]
 
     def freeze(self) -> Self:
         """Makes this a model for inference, whose weights will not change again."""
-        if self.packed:
-            self.packed.freeze()
-        return self.to(self.device).eval().requires_grad_(False)
+        if self._packed:
+            self._packed.freeze()
+        return self.to(self.device).eval().requires_grad_(False).check()
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """In float32 with no dropout, and with no effect on the random numbers that follow."""
+        modes = {module: module.training for module in self.modules()}
+        self.eval()
+        try:
+            with self.computing_in("float32"), torch.random.fork_rng([]):
+                yield
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
 
     @property
     def word_table(self) -> Tensor:
@@ -72,9 +106,9 @@ class Network(nn.Module):
     def states(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
         """The last layer's output at every position."""
         with self.autocast():
-            if self.packed:
+            if packed := self.packed:
                 words = self.embed(batch) if embeddings is None else embeddings
-                return self.packed(batch, words, first_only=False)[1].float()
+                return packed(batch, words, first_only=False)[1].float()
             return self.call_hf(self.hf.base_model, batch, embeddings).last_hidden_state.float()
 
     @contextmanager

@@ -50,12 +50,8 @@ def _distilbert_layer(layer: Any) -> _Layer:
 
 
 def can_pack(config: Any) -> bool:
-    return (
-        config.model_type in ("bert", "roberta", "xlm-roberta", "distilbert")
-        and getattr(config, "hidden_act", getattr(config, "activation", None)) == "gelu"
-        and getattr(config, "position_embedding_type", "absolute") == "absolute"
-        and not getattr(config, "is_decoder", False)
-    )
+    """Whether it has the modules that the pass reads. `Network.check` finds any other difference."""
+    return config.model_type in ("bert", "roberta", "xlm-roberta", "distilbert")
 
 
 class PackedBody:
@@ -126,7 +122,7 @@ class PackedBody:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
     def _linear(self, layer: nn.Linear, rows: Tensor, gelu: bool = False) -> Tensor:
-        device, copies = rows.device.type, self._copies
+        device, copies = rows.device.type, self._copies if type(layer) is nn.Linear else None
         if copies is not None and torch.is_autocast_enabled(device):
             dtype = torch.get_autocast_dtype(device)
             if (layer, dtype) not in copies:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tokenizers
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from ..errors import BenchError
 from ..example import Fields
 
 CACHED_CHUNKS = 500_000
+NO_TOKENIZER = "save the tokenizer beside the model, with tokenizer.save_pretrained"
 
 
 class Encoded(NamedTuple):
@@ -55,17 +57,45 @@ class Tokenizer:
         """`counts_ends` is for models such as BART, which fail on a text that holds their end token."""
         from transformers import AutoTokenizer
 
-        self.hf = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        if len(self.hf) <= len(self.hf.all_special_ids):
-            raise BenchError(f"{folder.name} has no tokenizer files: save the tokenizer beside the model")
+        try:
+            self.hf = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        except Exception as error:  # each kind of tokenizer fails in its own way
+            raise BenchError(
+                f"cannot load the tokenizer of {folder.name} ({error}): {NO_TOKENIZER}"
+            ) from error
+        if len(self.hf) <= len(self.hf.all_special_ids) + 1:
+            raise BenchError(f"{folder.name} has no tokenizer files: {NO_TOKENIZER}")
         if self.hf.pad_token is None:
             self.hf.pad_token = self.hf.eos_token
-        self.pad_id: int = self.hf.pad_token_id
+        self.pad_id: int = self.hf.pad_token_id or 0
         self.max_length = min(max_length, self.hf.model_max_length)
         self._end_mark = self.hf.eos_token if counts_ends else None
+        # The library writes BERTweet's merges in a form that it then misreads, so such files are copied.
+        names = [] if self.hf.is_fast else self.hf.vocab_files_names.values()
+        self._originals = {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
+        self.refresh()
+
+    def save(self, folder: Path) -> None:
+        try:
+            self.hf.save_pretrained(folder)
+        except Exception as error:  # a failed write comes from Rust as a bare Exception
+            raise OSError(*error.args) from error
+        for name, content in self._originals.items():
+            (folder / name).write_bytes(content)
+
+    def refresh(self) -> None:
+        """Forgets what it has remembered, since `hf` may have been given new tokens."""
+        for name in ("vocabulary", "_chunks"):
+            vars(self).pop(name, None)
         self._has_segments = "token_type_ids" in self.hf.model_input_names
-        self._chunks: _Chunks | None = _Chunks(self.hf) if _splits_at_spaces(self.hf) else None
         self._first, self._separator = self.hf.cls_token_id, self.hf.sep_token_id
+
+    @cached_property
+    def _chunks(self) -> _Chunks | None:
+        if not self.hf.is_fast:
+            return None
+        scheme = self.hf.backend_tokenizer.to_str()
+        return _Chunks(scheme) if _splits_at_spaces(self.hf, json.loads(scheme)) else None
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:
@@ -73,10 +103,10 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[Fields]) -> list[Encoded]:
         if self._chunks is None:
-            return self._encode_whole(texts)
+            return self.encode_whole(texts)
         if len(self._chunks) > CACHED_CHUNKS:
             self._chunks.clear()
-        return [self._encode_chunks(text, self._chunks) or self._encode_whole([text])[0] for text in texts]
+        return [self._encode_chunks(text, self._chunks) or self.encode_whole([text])[0] for text in texts]
 
     def with_offsets(self, text: Fields) -> tuple[Encoded, list[tuple[int, int, int] | None]]:
         """The tokens of a text, and for each its (field, start, end), or None for a special token."""
@@ -97,7 +127,8 @@ class Tokenizer:
                 segments[index, : len(row.segments)] = row.segments
         return Batch(torch.from_numpy(ids).to(device), torch.from_numpy(segments).to(device), lengths)
 
-    def _encode_whole(self, texts: Sequence[Fields]) -> list[Encoded]:
+    def encode_whole(self, texts: Sequence[Fields]) -> list[Encoded]:
+        """By the library alone."""
         if not texts:
             return []
         columns = [list(column) for column in zip(*texts, strict=True)]
@@ -111,7 +142,7 @@ class Tokenizer:
             for ids, kinds in zip(result["input_ids"], segments, strict=True)
         ]
 
-    def _encode_chunks(self, text: Fields, chunks: "_Chunks") -> Encoded | None:
+    def _encode_chunks(self, text: Fields, chunks: _Chunks) -> Encoded | None:
         """None for a pair that needs truncating, which is left to the library's rule."""
         first = (self._first, *chunks.ids(text[0], self.max_length - 2), self._separator)
         if len(text) == 1:
@@ -123,9 +154,8 @@ class Tokenizer:
 
 
 class _Chunks(dict[str, tuple[int, ...]]):
-    def __init__(self, tokenizer: Any) -> None:
-        backend = tokenizer.backend_tokenizer
-        self._backend = type(backend).from_str(backend.to_str())
+    def __init__(self, scheme: str) -> None:
+        self._backend = tokenizers.Tokenizer.from_str(scheme)
         self._backend.no_padding()
         self._backend.no_truncation()
 
@@ -142,16 +172,14 @@ class _Chunks(dict[str, tuple[int, ...]]):
         return ids[:limit]
 
 
-def _splits_at_spaces(tokenizer: Any) -> bool:
+def _splits_at_spaces(tokenizer: Any, scheme: dict[str, Any]) -> bool:
     """Whether this is BERT's scheme: [CLS] text [SEP] text [SEP], with no token across a space."""
-    if not tokenizer.is_fast or tokenizer.truncation_side != "right":
-        return False
-    scheme = json.loads(tokenizer.backend_tokenizer.to_str())
     stages = [(scheme[stage] or {}).get("type") for stage in ("normalizer", "pre_tokenizer")]
     word = tokenizer("a", add_special_tokens=False)["input_ids"]
     framed = [tokenizer.cls_token_id, *word, tokenizer.sep_token_id, *word, tokenizer.sep_token_id]
     return (
-        stages == ["BertNormalizer", "BertPreTokenizer"]
+        tokenizer.truncation_side == "right"
+        and stages == ["BertNormalizer", "BertPreTokenizer"]
         and tokenizer("a", "a")["input_ids"] == framed
         and not any(" " in token["content"] for token in scheme["added_tokens"])
     )

@@ -1,7 +1,5 @@
 """The base class of attacks."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import TYPE_CHECKING, ClassVar
 

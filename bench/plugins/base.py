@@ -2,12 +2,10 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, dataclass_transform
-
-Value = TypeVar("Value")
+from typing import Any, ClassVar, dataclass_transform
 
 
-def setting(default: Value, **bounds: float) -> Value:
+def setting[Value](default: Value, **bounds: float) -> Value:
     """A default with bounds (`ge`, `gt`, `le`, `lt`), which are checked before a run starts."""
     return dataclasses.field(default=default, metadata=bounds)
 

@@ -1,7 +1,5 @@
 """The base class of defenses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
@@ -14,7 +12,7 @@ if TYPE_CHECKING:
     from ..example import Fields
     from ..models.classifier import Classifier
     from ..models.tokens import Batch
-    from ..training.loop import Training
+    from ..training.stages import Training
 
 
 class Defense(Plugin):

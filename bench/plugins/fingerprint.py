@@ -1,19 +1,21 @@
 """A hash of a plugin's code, so that editing it reruns its cells and no others."""
 
-import ast
 import importlib.util
 import json
 import sys
-import uuid
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .. import store
 from ..errors import BenchError
 from .base import Plugin
+from .sources import Source, code_in, sources_in, sources_of
 
-_NOT_THE_PLUGINS = ("builtins", "bench.plugins.")
+_LOADED: WeakKeyDictionary[type, dict[Path, Source]] = WeakKeyDictionary()
+# By module name, its code when a plugin first used it. A reload gives it a new spec, and a new entry.
+_FIRST_SEEN: dict[str, tuple[object, Source]] = {}
 
 
 def identity(plugin: Plugin) -> dict[str, Any]:
@@ -32,59 +34,76 @@ def identity(plugin: Plugin) -> dict[str, Any]:
 
 
 def code_digest(plugin: Any) -> str:
-    """Covers the files of the class and its bases, and the files of their own package that they import.
-
-    Comments, docstrings and layout do not count.
-    """
-    if "_code_digest" not in vars(plugin):
-        sources: dict[Path, str] = {}
-        for base in plugin.__mro__:
-            if not base.__module__.startswith(_NOT_THE_PLUGINS):
-                module = sys.modules[base.__module__]
-                _collect(Path(getattr(module, "__file__", None) or ""), module.__package__ or "", sources)
-        plugin._code_digest = store.digest(sorted(sources.values()))
+    """Of the code that this process has loaded. Comments, docstrings and layout do not count."""
+    if "_code_digest" not in vars(plugin):  # on the class, with which it travels to a worker
+        _LOADED[plugin] = {
+            file: _as_loaded(source) if _file_of(source.module) == file else source
+            for file, source in sources_of(plugin).items()
+        }
+        plugin._code_digest = _digest(_LOADED[plugin])
     return plugin._code_digest
 
 
-def _collect(file: Path, package: str, sources: dict[Path, str]) -> None:
-    if file in sources:
-        return
-    if not (file.suffix == ".py" and file.is_file()):
-        sources[file] = uuid.uuid4().hex  # defined in a notebook: nothing stored can be trusted
-        return
-    tree = ast.parse(file.read_bytes())
-    for node in ast.walk(tree):
-        if hasattr(node, "body") and isinstance(node.body, list):
-            node.body = [statement for statement in node.body if not _is_docstring(statement)]
-    sources[file] = ast.unparse(tree)
-    for name in _imported_names(tree, package):
-        if path := _own_path(name, file, package):
-            if path.with_suffix(".py").is_file():
-                _collect(path.with_suffix(".py"), name.rpartition(".")[0], sources)
-            elif (path / "__init__.py").is_file():
-                _collect(path / "__init__.py", name, sources)
+def has_code(plugin: type, stored_digest: str) -> bool:
+    """Runs of version 0.2 hashed only the modules beside a plugin."""
+    return stored_digest in (code_digest(plugin), _digest(sources_of(plugin, only_beside=True)))
 
 
-def _is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def refuse_edited(plugin: type[Plugin]) -> None:
+    """A worker would import the new code, and this process would run the old."""
+    for file, source in _LOADED.get(plugin, {}).items():
+        if file.suffix == ".py" and source.module != "__main__" and code_in(file) != source.code:
+            raise BenchError(
+                f"{file.name} was edited after Python loaded it for {plugin.name}: restart Python, or "
+                "pass the plugin's file in `plugins`, which loads it afresh with what it imports"
+            )
 
 
-def _imported_names(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            parent = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (parent, *(f"{parent}.{alias.name}" for alias in node.names))
+def forget_edited(file: Path) -> None:
+    """Unloads the user's packages that a plugin file imports, unless they are known to be as on disk."""
+    sources = {path: each for path, each in sources_in(file).items() if _file_of(each.module) == path}
+    if any(_first_seen(source.module) != source for source in sources.values()):
+        packages = {source.module.partition(".")[0] for source in sources.values()}
+        for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
+            del sys.modules[name]
+        for path in sources:  # cached bytecode misses an edit within a second that keeps the file's size
+            Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
+    importlib.invalidate_caches()
 
 
-def _own_path(name: str, file: Path, package: str) -> Path | None:
-    """Where the module `name` would be, if it belongs with `file` and not to a library."""
-    wanted, home = name.split("."), package.split(".")
-    if not package:
-        is_library = wanted[0] == "bench" or file.parent.name in ("site-packages", "dist-packages")
-        return None if is_library else file.parent.joinpath(*wanted)
-    depth = 2 if home[0] == "bench" else 1
-    return (
-        file.parents[len(home) - depth].joinpath(*wanted[depth:]) if wanted[:depth] == home[:depth] else None
-    )
+def loaded_modules(plugins: list[type]) -> dict[str, str]:
+    """For the modules behind these plugins, a digest of each one's code."""
+    return {
+        source.module: store.digest((_first_seen(source.module) or source).code)
+        for plugin in plugins
+        for file, source in _LOADED.get(plugin, {}).items()
+        if source.module not in sys.modules or _file_of(source.module) == file
+    }
+
+
+def refuse_other_code(expected: dict[str, str]) -> None:
+    """On a worker, checks the modules of `loaded_modules` that it has imported since the last call."""
+    for name in expected.keys() & sys.modules.keys() - {"__main__"}:
+        file = _file_of(name)
+        if store.digest(code_in(file)) != expected[name]:
+            raise BenchError(f"a worker loaded another {file.name} than the run began with: run it again")
+        del expected[name]
+
+
+def _file_of(module: str) -> Path:
+    return Path(getattr(sys.modules.get(module), "__file__", None) or "")
+
+
+def _first_seen(module: str) -> Source | None:
+    spec, source = _FIRST_SEEN.get(module, (None, None))
+    return source if spec is getattr(sys.modules.get(module), "__spec__", None) else None
+
+
+def _as_loaded(on_disk: Source) -> Source:
+    if spec := getattr(sys.modules.get(on_disk.module), "__spec__", None):
+        _FIRST_SEEN[on_disk.module] = spec, _first_seen(on_disk.module) or on_disk
+    return _first_seen(on_disk.module) or on_disk
+
+
+def _digest(sources: Mapping[Path, Source]) -> str:
+    return store.digest(sorted(source.code for source in sources.values()))

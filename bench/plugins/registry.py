@@ -12,28 +12,26 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from .. import store
 from ..errors import BenchError, unknown_name
 from .attack import Attack
 from .base import Plugin
 from .defense import Defense
+from .fingerprint import code_digest, forget_edited, loaded_modules
+from .sources import ENTRY_POINT_GROUP
 
-ENTRY_POINT_GROUP = "bench.plugins"
 NAME_PATTERN = re.compile(r"[a-z][a-z0-9_-]*")
 RESERVED_NAMES = ("transfer", "training", "protocol")
 
-Kind = TypeVar("Kind", bound=Plugin)
-Decorated = TypeVar("Decorated", bound=type)
 
-
-class Registry(Generic[Kind]):
+class Registry[Kind: Plugin]:
     def __init__(self, kind: str, base: type[Kind], package: str) -> None:
         self.kind, self.base, self.package = kind, base, package
         self.classes: dict[str, type[Kind]] = {}
 
-    def register(self, name: str) -> Callable[[Decorated], Decorated]:
+    def register[Decorated: type](self, name: str) -> Callable[[Decorated], Decorated]:
         """The decorator that gives a class its name."""
         self.check_name(name)
 
@@ -45,6 +43,7 @@ class Registry(Generic[Kind]):
             if (built_in or (known and known.__module__) or plugin.__module__) != plugin.__module__:
                 raise BenchError(f"the {self.kind} name {name!r} is already taken")
             plugin.name = name
+            code_digest(plugin)  # now, while its files are as Python read them
             self.classes[name] = plugin
             return plugin
 
@@ -106,6 +105,7 @@ def load_file(path: Path) -> None:
         raise BenchError(f"a plugin file's name must end in .py: {path}")
     sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
     with blaming(str(path)):
+        forget_edited(path.resolve())
         # Compiled afresh: cached bytecode misses an edit made within a second that keeps the file's size.
         exec(compile(path.read_bytes(), path.resolve(), "exec", dont_inherit=True), vars(module))
     if not any(cls.__module__ == module_name for cls in _registered()):
@@ -118,6 +118,11 @@ def modules_to_ship() -> list[ModuleType]:
     """The modules of outside plugins. Their code travels with each job, so other nodes need not have it."""
     names = {cls.__module__ for cls in _registered()} - {"__main__"}
     return [sys.modules[name] for name in names if name in sys.modules and not name.startswith("bench.")]
+
+
+def code_to_expect() -> dict[str, str]:
+    """The digests of the plugins' modules, which a worker may import from its own disk."""
+    return loaded_modules(_registered())
 
 
 def _registered() -> list[type]:

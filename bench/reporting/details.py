@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .layout import NOTHING, Table, accuracy, measure_name, number
+from .layout import NOTHING, Table, accuracy, measure_name, number, upper_limit
 from .ranking import Board, Comparison
-from .scores import COMPLETE
+from .scores import COMPLETE, INCONCLUSIVE
 from .statistics import estimate
 
 
@@ -40,10 +40,15 @@ def _attack_table(board: Board) -> Table:
     columns += ["Out of queries", "Overruled"] + ["Contradicting"] * board.has_meaning_check
     rows = []
     for name, defense in board.scores.items():
-        for attack in defense.attacks_that_are(COMPLETE):
+        for attack in defense.attacks_that_are(COMPLETE, INCONCLUSIVE):
             score = defense.attacks[attack]
             details = score.details
-            row = [name, attack, accuracy(score.accuracy), number(details.success_rate)]
+            row = [
+                name,
+                attack,
+                accuracy(score.accuracy, upper_limit(score.at_most)),
+                number(details.success_rate),
+            ]
             row += [number(details.words_changed), number(details.similarity, 3)]
             row += [number(details.out_of_queries), number(details.overruled)]
             if board.has_meaning_check:

@@ -24,6 +24,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
+        "≤": r"$\leq$",
         "–": "--",
         "“": "``",
         "”": "''",

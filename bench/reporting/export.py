@@ -19,11 +19,11 @@ FORMATS = ("jsonl", "csv")
 COLUMNS = (
     *("dataset", "defense", "attack", "protocol", "seed", "example_id", "label", "original", "adversarial"),
     *("outcome", "correct", "queries", "words", "words_changed", "similarity", "out_of_queries", "note"),
-    *("contradicts", "predicted"),
+    *("contradicts", "predicted", "unguided"),
 )
 
 
-def records_frame(run_dir: Path) -> "pd.DataFrame":
+def records_frame(run_dir: Path) -> pd.DataFrame:
     """One row for each stored record."""
     import pandas as pd
 

@@ -57,6 +57,7 @@ def _row(results: Results, board: Board, score: DefenseScore) -> Facts:
         "unranked": board.unranked.get(score.name),
         **_estimate("clean", score.clean),
         **_estimate("worst_case", score.worst_case),
+        "worst_case_at_most": score.worst_case_at_most,
         "p_baseline": to_baseline.get(None),
         "p_next": to_next.p if to_next else None,
         "tied_with_next": to_next.tied if to_next else None,
@@ -67,7 +68,8 @@ def _row(results: Results, board: Board, score: DefenseScore) -> Facts:
     if board.has_meaning_check:
         row |= _estimate("worst_case_without_contradictions", score.worst_case_by_meaning)
     for attack, item in score.attacks.items():
-        values = {"status": item.status, **_estimate("accuracy", item.accuracy), **item.details._asdict()}
+        values = {"status": item.status, **_estimate("accuracy", item.accuracy), "at_most": item.at_most}
+        values |= item.details._asdict()
         if not board.has_worst_case:
             values["p_baseline"] = to_baseline.get(attack)
         row |= {f"{attack}_{name}": value for name, value in values.items()}

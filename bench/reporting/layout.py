@@ -24,7 +24,7 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         return column >= self.key_columns and any(
-            row[column].lstrip("+-<")[:1].isdigit() for row in self.rows
+            row[column].lstrip("+-<≤ ")[:1].isdigit() for row in self.rows
         )
 
 
@@ -54,6 +54,11 @@ def accuracy(estimate: Estimate | None, missing: str = NOTHING, interval: bool =
         return number(estimate.value)
     spread = "" if estimate.spread is None else f" ± {estimate.spread:.1f}"
     return f"{estimate.value:.1f}{spread} ({estimate.low:.1f}–{estimate.high:.1f})"
+
+
+def upper_limit(value: float | None, missing: str = NOTHING) -> str:
+    """What stands in place of an accuracy that is inconclusive."""
+    return missing if value is None else f"≤ {value:.1f}"
 
 
 def measure_name(attack: str | None) -> str:

@@ -4,10 +4,9 @@ from collections.abc import Container
 
 from ..store import TRANSFER
 from .flags import dataset_flags, row_flags
-from .layout import NOTHING, Bold, Table, accuracy, number
+from .layout import NOTHING, Bold, Table, accuracy, number, upper_limit
 from .model import Results
 from .ranking import Board, Comparison, Overall, against_next
-from .scores import COMPLETE
 from .setup_notes import attack_notes, conditions, dataset_notes
 from .statistics import Estimate
 
@@ -30,7 +29,8 @@ def dataset_table(results: Results, board: Board) -> Table:
     if board.has_worst_case:
         worst = {name: score.worst_case for name, score in scores.items()}
         columns.insert(0, ("Rank", _rank_column(board.ranks, list(scores))))
-        columns.append(("Worst case", _accuracies(worst, board.ranks if eligible else [])))
+        limits = _limits({name: score.worst_case_at_most for name, score in scores.items()})
+        columns.append(("Worst case", _accuracies(worst, board.ranks if eligible else []) | limits))
         columns += _tie_column(board.ranks, board.comparisons)
         if board.has_meaning_check:
             kept = {name: score.worst_case_by_meaning for name, score in scores.items()}
@@ -74,13 +74,14 @@ def overall_table(results: Results, boards: list[Board], overall: Overall) -> Ta
 
 def _attack_columns(board: Board, attack: str, eligible: list[str]) -> list[tuple[str, Column]]:
     scores = {name: score.attacks[attack] for name, score in board.scores.items()}
-    absent = {name: score.status for name, score in scores.items() if score.status != COMPLETE}
+    absent = {name: score.status for name, score in scores.items() if not score.is_finished}
     estimates = {name: score.accuracy for name, score in scores.items()}
-    columns = [(attack, _accuracies(estimates, eligible, interval=not board.has_worst_case) | absent)]
+    limits = _limits({name: score.at_most for name, score in scores.items()})
+    columns = [(attack, _accuracies(estimates, eligible, not board.has_worst_case) | absent | limits)]
     if attack != TRANSFER:  # a replay makes no search
         queries = {name: score.details.queries for name, score in scores.items()}
         texts = {name: number(value) for name, value in queries.items()} | dict.fromkeys(absent, NOTHING)
-        columns.append((f"{attack} queries", _with_best(texts, queries, eligible)))
+        columns.append((f"{attack} queries", _with_best(texts, queries, set(eligible) - set(limits))))
     return columns
 
 
@@ -91,6 +92,10 @@ def _accuracies(
     return _with_best(
         texts, {name: item.value if item else None for name, item in estimates.items()}, eligible
     )
+
+
+def _limits(values: dict[str, float | None]) -> Column:
+    return {name: upper_limit(value) for name, value in values.items() if value is not None}
 
 
 def _with_best(texts: Column, values: dict[str, float | None], eligible: Container[str]) -> Column:

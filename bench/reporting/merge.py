@@ -1,5 +1,6 @@
 """Joins results that measure the same thing, and names the difference between those that do not."""
 
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ..errors import BenchError
 from .model import ROW_FACTS, Cell, Facts, Results, Row
-from .outcomes import UNKNOWN
+from .outcomes import ERROR, FAILED, NOT_APPLICABLE, SUCCESS, UNKNOWN
 
 MAX_LISTED = 5
 
@@ -37,6 +38,13 @@ DATASET_FACTS = {
     "train_digest": ("training data", Kind.DIGEST),
     "max_length": ("maximum length", Kind.READABLE),
     "editable": ("editable field", Kind.READABLE),
+}
+METHOD_FACTS = {
+    "plugin": ("plugin", Kind.READABLE),
+    "settings": ("settings", Kind.READABLE),
+    "training": ("training", Kind.READABLE),
+    "code": ("code", Kind.DIGEST),
+    "inputs": ("files, label map or training attack", Kind.DIGEST),
 }
 
 
@@ -80,7 +88,7 @@ def _explained(differences: list[Shared]) -> str:
     if all(fact.kind is Kind.WEIGHTS for fact in differences):
         message += (
             ". Weights differ between processors and thread counts: run your grid again without that row, "
-            "or with another seed"
+            "or with another seed. To add an attack to a row, run it where that row's model is stored"
         )
     return message
 
@@ -111,7 +119,10 @@ def _shared_facts(ours: Results, theirs: Results) -> list[Shared]:
         )
 
     by_seed = {row.key: row for row in ours.rows}
-    by_name = {(row.dataset, row.defense): row for row in ours.rows}
+    by_name: dict[tuple[str, str, str], Any] = {}
+    for row in ours.rows:
+        known = {key: value for key in METHOD_FACTS if (value := getattr(row, key)) is not None}
+        by_name |= {(row.dataset, row.defense, key): value for key, value in known.items()}
     for row in theirs.rows:
         where = f"{row.defense!r} on {row.dataset}"
         if twin := by_seed.get(row.key):
@@ -119,11 +130,15 @@ def _shared_facts(ours: Results, theirs: Results) -> list[Shared]:
                 Shared(f"the weights of {where}, seed {row.seed}", twin.weights, row.weights, Kind.WEIGHTS)
             )
         # Rows of one name are pooled as seeds of one method.
-        if namesake := by_name.get((row.dataset, row.defense)):
-            optional += [
-                Shared(f"the {key} of {where}", getattr(namesake, key), getattr(row, key))
-                for key in ("plugin", "settings", "training")
-            ]
+        optional += [
+            Shared(
+                f"the {what} of {where}",
+                by_name.get((row.dataset, row.defense, key)),
+                getattr(row, key),
+                kind,
+            )
+            for key, (what, kind) in METHOD_FACTS.items()
+        ]
     return exact + [fact for fact in optional if None not in (fact.ours, fact.theirs)]
 
 
@@ -136,9 +151,34 @@ def _merge_row(row: Row, other: Row) -> None:
         if getattr(row, name) is None:
             setattr(row, name, getattr(other, name))
     for attack, cell in other.cells.items():
-        row.cells[attack] = max(row.cells.get(attack, cell), cell, key=_fullness)
+        row.cells[attack] = _merged_cell(row.cells.get(attack, cell), cell)
 
 
-def _fullness(cell: Cell) -> tuple[int, int, int]:
-    checked = int((cell.outcomes["contradicts"] != UNKNOWN).sum())
-    return len(cell.outcomes), checked, len(cell.shards_with_successes)
+def _merged_cell(*cells: Cell) -> Cell:
+    """The same whichever comes first."""
+    other, best = sorted(cells, key=_quality)
+    if best.sources == other.sources or other.failure:
+        return best
+    # Replays of different attacks: an example survives only if it survives both.
+    ours, theirs = best.outcomes["outcome"], other.outcomes["outcome"]
+    is_worse = (theirs == SUCCESS) | ((theirs == ERROR) & (ours == FAILED)) | (ours == NOT_APPLICABLE)
+    return replace(
+        best,
+        outcomes=np.where(is_worse & (ours != SUCCESS), other.outcomes, best.outcomes),
+        shards_with_successes=best.shards_with_successes + other.shards_with_successes,
+        sources=sorted({*best.sources, *other.sources}),
+    )
+
+
+def _quality(cell: Cell) -> tuple[Any, ...]:
+    """Complete, then free of errors, then checked for meaning, then the stronger attack."""
+    outcome = cell.outcomes["outcome"]
+    return (
+        len(outcome),
+        -(outcome == ERROR).sum(),
+        (cell.outcomes["contradicts"] != UNKNOWN).sum(),
+        (outcome == SUCCESS).sum(),
+        len(cell.shards_with_successes),
+        cell.bypassed,
+        cell.outcomes.tobytes(),
+    )

@@ -1,11 +1,13 @@
 """What a report is built from: the facts of one or more manifests, and outcomes without texts."""
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+
+from ..store import TRANSFER
 
 Facts = dict[str, Any]
 
@@ -13,6 +15,7 @@ _FOLDERS = re.compile(
     r"""(?<![^\s='"(,])(?:~|\.{1,2}|[A-Za-z]:)?[/\\](?:[^\s/\\'",]+[/\\](?=[^\s'",]))*(?=\S)"""
 )
 _QUOTED_FOLDERS = re.compile(r"""(?<=['"])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^'"]*[/\\](?=[^'"])""")
+_JOB_FAILURE = re.compile(r"[a-z ]+ failed(?=: )(: [\w.-]+, line \d+(?=: ))?(: \w+(Error|Exception)(?=: ))?")
 
 
 def without_folders(value: Any) -> Any:
@@ -26,6 +29,13 @@ def without_folders(value: Any) -> Any:
     return value
 
 
+def _without_message(reason: str) -> str:
+    """An exception's message can quote the dataset, so only the place and type of the error are kept."""
+    if job := _JOB_FAILURE.match(reason):
+        return f"{job[0]} (run.json has the message)"
+    return without_folders(reason)
+
+
 @dataclass
 class Cell:
     """One attack on one trained model."""
@@ -33,12 +43,22 @@ class Cell:
     outcomes: np.ndarray
     failure: str | None  # None exactly when every example has a record
     shards_with_successes: list[Path]
+    bypassed: bool = False  # the attack took its gradients from under an inference-time defense
+    sources: list[str] = field(default_factory=list)  # for transfer, the attacks whose texts it replayed
 
     @classmethod
-    def of(cls, outcomes: np.ndarray, expected: int, reason: str | None, shards: list[Path]) -> Self:
-        count = f"{len(outcomes):,} of {expected:,} records"
-        failure = f"{count}: {without_folders(reason)}" if reason else count
-        return cls(outcomes, None if len(outcomes) == expected > 0 else failure, shards)
+    def of(cls, outcomes: np.ndarray, expected: int, entry: Facts, shards: list[Path]) -> Self:
+        failure = f"{len(outcomes):,} of {expected:,} records"
+        if reason := entry.get("failure"):
+            failure += f": {_without_message(reason)}"
+        is_complete = len(outcomes) == expected > 0
+        return cls(
+            outcomes,
+            None if is_complete else failure,
+            shards,
+            entry.get("bypassed", False),
+            entry.get("sources", []),
+        )
 
 
 @dataclass
@@ -55,12 +75,19 @@ class Row:
     trained_against: str | None
     train_seconds: float | None
     weights: str | None
-    audit: Facts | None
+    audit: Facts | None  # None if it did not finish
+    code: str | None
+    inputs: str | None
+    added_by_attack: int | None
+    without_gradient: list[str] | None
     cells: dict[str, Cell]
 
     @classmethod
     def of(cls, entry: Facts, cells: dict[str, Cell]) -> Self:
+        entry = {"code": entry.get("victim", {}).get("code")} | entry
         facts = {name: without_folders(entry.get(name)) for name in ROW_FACTS}
+        if TRANSFER in cells and not cells[TRANSFER].sources:
+            cells[TRANSFER].sources = sorted(cells.keys() - {TRANSFER})
         return cls(**facts | {name: entry[name] for name in ("dataset", "defense", "seed")}, cells=cells)
 
     @property

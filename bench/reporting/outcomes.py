@@ -11,7 +11,7 @@ NO, YES, UNKNOWN = range(3)
 SIMILARITY_SCALE = 10_000  # whole numbers are short in JSON, and come back from it unchanged
 
 SAMPLE_FIELDS = ("example_id", "label", "words")
-DIGIT_FIELDS = ("outcome", "correct", "out_of_queries", "overruled", "contradicts")
+DIGIT_FIELDS = ("outcome", "correct", "out_of_queries", "overruled", "contradicts", "unguided")
 NUMBER_FIELDS = ("queries", "words_changed", "similarity")
 DTYPE = np.dtype(
     [(name, np.int64) for name in SAMPLE_FIELDS]
@@ -45,6 +45,7 @@ def _values(record: dict[str, Any]) -> tuple[int, ...]:
         record["out_of_queries"],
         outcome == FAILED and record["note"] is not None,
         _ANSWER_CODES[record["contradicts"]],
+        _ANSWER_CODES[record["unguided"]],
         record["queries"],
         record["words_changed"],
         NO_SIMILARITY if similarity is None else round(similarity * SIMILARITY_SCALE),
@@ -62,6 +63,7 @@ def packed(outcomes: np.ndarray) -> dict[str, Any]:
 def unpacked(sample: dict[str, list[int]], columns: dict[str, Any]) -> np.ndarray:
     outcomes = np.zeros(len(sample["example_id"]), dtype=DTYPE)
     outcomes["similarity"] = NO_SIMILARITY
+    columns = {"unguided": str(UNKNOWN) * len(outcomes)} | columns  # optional in format 1
     for name in SAMPLE_FIELDS:
         _fill(outcomes[name], slice(None), sample[name])
     for name in DIGIT_FIELDS:

@@ -3,7 +3,7 @@
 import csv
 from importlib.resources import files
 
-from .layout import NOTHING, Section, Table, accuracy, number
+from .layout import NOTHING, Section, Table, accuracy, number, upper_limit
 from .model import Results
 from .ranking import Board
 from .scores import NOT_RUN
@@ -46,7 +46,7 @@ def _paper_table(name: str, entries: list[dict[str, str]], boards: dict[str, Boa
         score = defense.attacks[attack]
         if score.status != NOT_RUN:
             row = [board.dataset, defense.name, attack, accuracy(defense.clean), entry["clean"]]
-            row += [accuracy(score.accuracy, score.status), entry["aua"]]
+            row += [accuracy(score.accuracy, upper_limit(score.at_most, score.status)), entry["aua"]]
             rows.append(
                 row + [number(score.details.queries, missing=NOTHING), entry["queries"]] * with_queries
             )

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 from ..errors import unknown_name
 from .model import Results, Row
 from .outcomes import UNKNOWN
-from .scores import INCOMPLETE, NOT_APPLICABLE, NOT_RUN, DefenseScore
+from .scores import INCOMPLETE, INCONCLUSIVE, NOT_APPLICABLE, NOT_RUN, DefenseScore
 from .statistics import ALPHA, Estimate, holm, mean_estimate, paired_p
 
 ROUNDING = 1e-9
@@ -60,14 +61,27 @@ class Board:
         """The columns of accuracy under attack, with None for the worst case."""
         return [None, *self.attacks] if self.has_worst_case else [*self.attacks]
 
+    def untransferred(self, score: DefenseScore) -> list[str]:
+        """The attacks whose texts were replayed against another row, and not against this one."""
+        own = score.transferred
+        return [] if own is None else sorted(self._transferred - own)
+
+    @cached_property
+    def _transferred(self) -> set[str]:
+        return {attack for score in self.scores.values() for attack in score.transferred or ()}
+
     def _why_unranked(self, name: str) -> str | None:
         score = self.scores[name]
-        if score.clean is None or score.attacks_that_are(INCOMPLETE):
+        if score.clean is None or score.attacks_that_are(INCOMPLETE) or not score.is_audited:
             return "incomplete"
         if name in self.inaccurate:
             return "low clean accuracy"
+        if self.has_worst_case and score.attacks_that_are(INCONCLUSIVE):
+            return "inconclusive"
+        if self.untransferred(score):
+            return "fewer attacks"
         absent = (NOT_APPLICABLE, NOT_RUN)
-        missed = [attack for status in absent for attack in score.attacks_that_are(status)]
+        missed = score.attacks_that_are(*absent)
         # An attack that no row faced leaves them all with the same set.
         others_faced = any(
             s.attacks[attack].status not in absent for s in self.scores.values() for attack in missed

@@ -8,6 +8,7 @@ from .. import store
 from ..errors import BenchError
 from . import outcomes, shards
 from .merge import check_samples, merge_into
+from .migrations import upgraded
 from .model import RUN_FACTS, Cell, Facts, Results, Row
 from .summary import read_summary
 
@@ -21,9 +22,9 @@ def load_results(sources: Sequence[Path]) -> Results:
     """
     if not sources:
         raise BenchError("nothing to report: name a run folder or a summary.json")
-    results = _load(Path(sources[0]))
+    results = upgraded(_load(Path(sources[0])))
     for source in sources[1:]:
-        merge_into(results, _load(Path(source)), str(source))
+        merge_into(results, upgraded(_load(Path(source))), str(source))
     check_samples(results)
     return results
 
@@ -69,4 +70,4 @@ def _read_cell(run_dir: Path, entry: Facts, expected: int) -> Cell:
             continue
         if (parts[-1]["outcome"] == outcomes.SUCCESS).any():
             with_successes.append(path)
-    return Cell.of(outcomes.joined(parts), expected, reason, with_successes)
+    return Cell.of(outcomes.joined(parts), expected, entry | {"failure": reason}, with_successes)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..store import TRANSFER
 from . import outcomes as code
 from .model import Row
 from .statistics import Estimate, estimate
 
 COMPLETE, INCOMPLETE, NOT_RUN, NOT_APPLICABLE = "complete", "incomplete", "not run", "not applicable"
+INCONCLUSIVE = "inconclusive"  # every example has a record, but too few had a real search
+MIN_UNGUIDED_SHARE = 0.1  # of the attacked examples: a few survivors with flat scores decide nothing
 
 
 class Details(NamedTuple):
@@ -29,7 +32,11 @@ class Details(NamedTuple):
 class AttackScore:
     status: str
     outcomes: np.ndarray  # seeds by examples when complete, and otherwise whatever was stored
-    failures: list[str]
+    failures: list[str]  # why it is incomplete or inconclusive
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in (COMPLETE, INCONCLUSIVE)
 
     def has(self, outcome: int) -> np.ndarray:
         return self.outcomes["outcome"] == outcome
@@ -38,13 +45,18 @@ class AttackScore:
     def accuracy(self) -> Estimate | None:
         return estimate(self.has(code.FAILED)) if self.status == COMPLETE else None
 
+    @property
+    def at_most(self) -> float | None:
+        """In place of the accuracy, if that is inconclusive."""
+        return _mean(self.has(code.FAILED), 100) if self.status == INCONCLUSIVE else None
+
     @cached_property
     def meaning_checked(self) -> bool:
         return bool((self.outcomes["contradicts"][self.has(code.SUCCESS)] != code.UNKNOWN).all())
 
     @cached_property
     def details(self) -> Details:
-        if self.status != COMPLETE:
+        if not self.is_finished:
             return Details()
         successes = self.outcomes[self.has(code.SUCCESS)]
         attacked = self.outcomes[self.has(code.SUCCESS) | self.has(code.FAILED)]
@@ -69,17 +81,31 @@ class DefenseScore:
         self.clean = _estimate(self.correct)
         self.train_seconds = _mean(np.array([r.train_seconds for r in rows if r.train_seconds is not None]))
 
-        self.survived = self.worst_case_by_meaning = None
-        finished = [score for score in self.attacks.values() if score.status == COMPLETE]
+        self.survived = self.worst_case_by_meaning = self.worst_case_at_most = None
+        finished = [score for score in self.attacks.values() if score.is_finished]
         if with_worst_case and finished and not self.attacks_that_are(INCOMPLETE):
-            self.survived = np.logical_and.reduce([score.has(code.FAILED) for score in finished])
-            if all(score.meaning_checked for score in finished):
-                excused = [s.has(code.FAILED) | (s.outcomes["contradicts"] == code.YES) for s in finished]
-                self.worst_case_by_meaning = estimate(np.logical_and.reduce(excused))
+            survived = np.logical_and.reduce([score.has(code.FAILED) for score in finished])
+            if self.attacks_that_are(INCONCLUSIVE):
+                self.worst_case_at_most = _mean(survived, 100)
+            else:
+                self.survived = survived
+                if all(score.meaning_checked for score in finished):
+                    excused = [s.has(code.FAILED) | (s.outcomes["contradicts"] == code.YES) for s in finished]
+                    self.worst_case_by_meaning = estimate(np.logical_and.reduce(excused))
         self.worst_case = _estimate(self.survived)
 
-    def attacks_that_are(self, status: str) -> list[str]:
-        return [attack for attack, score in self.attacks.items() if score.status == status]
+    def attacks_that_are(self, *statuses: str) -> list[str]:
+        return [attack for attack, score in self.attacks.items() if score.status in statuses]
+
+    @property
+    def is_audited(self) -> bool:
+        return all(row.audit is not None for row in self.rows)
+
+    @property
+    def transferred(self) -> set[str] | None:
+        """The attacks whose texts were replayed against every seed, if any were."""
+        sources = [set(row.cells[TRANSFER].sources) for row in self.rows if TRANSFER in row.cells]
+        return set.intersection(*sources) if sources else None
 
     def count(self, outcome: int) -> int:
         return sum(int(score.has(outcome).sum()) for score in self.attacks.values())
@@ -106,7 +132,23 @@ def _attack_score(rows: list[Row], attack: str) -> AttackScore:
     score = AttackScore(COMPLETE, np.stack(stored), [])
     if score.has(code.NOT_APPLICABLE).any() and not (score.has(code.SUCCESS) | score.has(code.FAILED)).any():
         score.status = NOT_APPLICABLE
+    elif reasons := [reason for seed in stored if (reason := _why_inconclusive(seed))]:
+        score.status, score.failures = INCONCLUSIVE, reasons[:1]
     return score
+
+
+def _why_inconclusive(outcomes: np.ndarray) -> str | None:
+    survivors = outcomes[outcomes["outcome"] == code.FAILED]
+    attacked = len(survivors) + int((outcomes["outcome"] == code.SUCCESS).sum())
+    overruled, spent, unguided = (
+        survivors[name] == code.YES for name in ("overruled", "out_of_queries", "unguided")
+    )
+    if (cut_short := int((overruled | spent).sum())) > attacked / 2:
+        causes = {"the referee overruled its text": overruled.any(), "it ran out of queries": spent.any()}
+        return f"{' or '.join(filter(causes.get, causes))} on {cut_short:,} of {attacked:,} examples"
+    if unguided.sum() > max(len(survivors) / 2, MIN_UNGUIDED_SHARE * attacked):
+        return "it had nothing to try, or no score to follow, on most examples that survived"
+    return None
 
 
 def _clean_hits(rows: list[Row]) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -14,7 +14,7 @@ def protocol_name(results: Results) -> str:
 def conditions(results: Results) -> list[str]:
     """What goes beneath each main table."""
     limits = {key: value for key, value in results.protocol.items() if key not in ("name", "version")}
-    resources = "; ".join(f"{kind}: {facts['name']}" for kind, facts in results.resources.items())
+    resources = "; ".join(f"{kind}: {_named(facts)}" for kind, facts in results.resources.items())
     return [f"Protocol {protocol_name(results)}: {_listed(limits)}.", f"Resources: {resources or 'none'}."]
 
 
@@ -24,9 +24,9 @@ def attack_notes(results: Results, board: Board) -> list[str]:
 
 def dataset_notes(results: Results, board: Board) -> list[str]:
     facts = board.facts
-    parts = [f"{facts['examples']:,} examples of the {results.split} split"]
+    parts = [f"{facts['examples']:,} examples of the {results.split} split{_revision(facts)}"]
     if facts.get("model"):
-        parts.append(f"base model {facts['model']['name']}")
+        parts.append(f"base model {_named(facts['model'])}")
     if facts.get("train_rows"):
         parts.append(f"{facts['train_rows']:,} training rows")
     if facts.get("max_length"):
@@ -58,6 +58,14 @@ def run_notes(results: Results) -> list[str]:
         for run in results.runs
     ]
     return attacks + runs
+
+
+def _named(facts: Facts) -> str:
+    return facts["name"] + _revision(facts)
+
+
+def _revision(facts: Facts) -> str:
+    return f" at revision {facts['revision'][:10]}" if facts.get("revision") else ""
 
 
 def _listed(facts: Facts) -> str:

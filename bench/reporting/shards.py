@@ -29,5 +29,6 @@ def read_shard(path: Path, verdicts: dict[int, bool]) -> list[Facts]:
     records = read_records(path)
     for record in records:
         record["contradicts"] = verdicts.get(record["example_id"])
-        record.setdefault("predicted", None)  # optional in format 1
+        for optional in "predicted", "unguided":
+            record.setdefault(optional, None)
     return records

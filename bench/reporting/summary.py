@@ -13,12 +13,13 @@ def summary_text(results: Results) -> str:
     samples: dict[bytes, tuple[int, Facts]] = {}
 
     def cell_entry(cell: Cell) -> Facts:
-        # The failure stays out: an exception's message can quote the dataset.
+        # The failure stays out, since it is about one machine.
         columns = {name: cell.outcomes[name] for name in outcomes.SAMPLE_FIELDS}
         key = b"".join(column.tobytes() for column in columns.values())
         if key not in samples:
             samples[key] = len(samples), {name: column.tolist() for name, column in columns.items()}
-        return {"sample": samples[key][0], **outcomes.packed(cell.outcomes)}
+        facts = {"sample": samples[key][0], "bypassed": cell.bypassed, "sources": cell.sources}
+        return facts | outcomes.packed(cell.outcomes)
 
     rows = [
         {name: getattr(row, name) for name in ROW_FACTS}
@@ -43,7 +44,7 @@ def read_summary(path: Path) -> Results:
     for entry in content["rows"]:
         expected = content["datasets"][entry["dataset"]]["examples"]
         cells = {
-            attack: Cell.of(outcomes.unpacked(content["samples"][cell["sample"]], cell), expected, None, [])
+            attack: Cell.of(outcomes.unpacked(content["samples"][cell["sample"]], cell), expected, cell, [])
             for attack, cell in entry["cells"].items()
         }
         rows.append(Row.of(entry, cells))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..assets import Asset
 from ..errors import BenchError
@@ -16,7 +16,6 @@ from ..models.masked_lm import MaskedLM
 from .synonyms import load_synonyms
 from .tagger import Tagger
 
-Loaded = TypeVar("Loaded")
 ENCODER_TOKENS = 256  # what sentence-transformers reads; more if the victim does
 
 
@@ -24,7 +23,7 @@ def _local(asset: Asset) -> Path:
     return asset.path
 
 
-def _uncached(key: Any, make: Callable[[], Loaded]) -> Loaded:
+def _uncached[Loaded](key: Any, make: Callable[[], Loaded]) -> Loaded:
     return make()
 
 
@@ -84,6 +83,6 @@ class Resources:
             raise BenchError(f"the attack uses {kind!r} but does not list it in `needs`")
         return self.fetch(self.assets[kind])
 
-    def _load(self, kind: str, loader: Callable[..., Loaded], *arguments: Any) -> Loaded:
+    def _load[Loaded](self, kind: str, loader: Callable[..., Loaded], *arguments: Any) -> Loaded:
         path = self._path(kind)
         return self.keep((kind, self.assets[kind].digest, *arguments), lambda: loader(path, *arguments))

@@ -11,7 +11,7 @@ import torch
 from .. import seeds
 from ..example import Example, Fields
 from ..models.causal_lm import CausalLM
-from ..models.network import load_pretrained
+from ..models.loading import load_body
 from ..models.projection import principal_directions
 from ..models.tokens import Batch, Encoded, Tokenizer
 from .loop import MAIN_STAGE, Loop
@@ -28,7 +28,7 @@ def build_language_model(
 
     tokenizer = Tokenizer(base, max_length)
     rows, held_rows = tokenizer.encode(texts), tokenizer.encode(held_out)
-    table = load_pretrained("AutoModel", base).get_input_embeddings().weight.detach()
+    table = load_body("AutoModel", base).get_input_embeddings().weight.detach()
     seeds.seed_globals(loop.seed, "language model")
     config = GPT2Config(
         vocab_size=len(table),

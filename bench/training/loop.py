@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
+from weakref import ref
 
 import numpy as np
 import torch
@@ -12,15 +13,11 @@ import torch
 from .. import seeds
 from ..errors import BenchError
 from ..example import Example
-from ..models.classifier import Classifier
 from ..models.network import Network
 from ..models.tokens import Batch
-from ..plugins.defense import Defense
-from .checkpoint import save_weights
 from .settings import TrainingSettings
 from .snapshot import Snapshot, copy_weights
 
-Model = TypeVar("Model", bound=Network)
 MAIN_STAGE = "main"
 
 
@@ -38,8 +35,11 @@ class Loop:
     folder: Path  # for snapshots
     on_progress: Callable[[float], None] = _ignore
     on_write: Callable[[Path], None] = _ignore
+    stages: list[str] = field(default_factory=list)  # those begun; a copy with other settings shares the list
+    # For each model, whether each parameter that was trainable in some stage ever got a gradient.
+    reached: list[tuple[ref[Network], dict[str, bool]]] = field(default_factory=list)
 
-    def run(
+    def run[Model: Network](
         self,
         model: Model,
         step: Callable[[Model, Batch], None],
@@ -48,9 +48,13 @@ class Loop:
         rate_epoch: Callable[[int], float] | None = None,
     ) -> Model:
         """Trains in place. If `rate_epoch` is given, the weights that it rated highest are kept."""
+        if not examples:
+            raise BenchError("there are no examples to train on")
         epochs = self.settings.epochs
-        optimizer = self._optimizer(model.to(model.device))
-        snapshot = Snapshot(self.folder / f"resume-{stage}.safetensors", self.on_write)
+        optimizer = self._optimizer(model.to(model.device).check())
+        self.stages.append(stage)
+        # By its place in the order, since stages may share a name.
+        snapshot = Snapshot(self.folder / f"resume-{len(self.stages)}.safetensors", self.on_write)
         snapshot.restore(model, optimizer)
         for epoch in range(snapshot.epochs_done, epochs):
             seeds.seed_globals(self.seed, stage, epoch)
@@ -70,10 +74,23 @@ class Loop:
             snapshot.epochs_done = epoch + 1
             if epoch + 1 < epochs or stage != MAIN_STAGE:
                 snapshot.write(model, optimizer)
+        self._note_gradients(model, optimizer)
         if snapshot.best_weights:
             model.load_state_dict(snapshot.best_weights)
         seeds.seed_globals(self.seed, stage, "done")
         return model.eval()
+
+    def without_gradient(self) -> list[str]:
+        """The trainable parameters that no stage gave a gradient."""
+        return [name for _, reached in self.reached for name, has_one in reached.items() if not has_one]
+
+    def _note_gradients(self, model: Network, optimizer: torch.optim.Optimizer) -> None:
+        reached = next((known for owner, known in self.reached if owner() is model), None)
+        if reached is None:
+            self.reached.append((ref(model), reached := {}))
+        for name, parameter in model.named_parameters():
+            if parameter.requires_grad:  # the optimizer keeps a state for those that it has updated
+                reached[name] = reached.get(name, False) or bool(optimizer.state.get(parameter))
 
     def _batches(
         self, model: Network, examples: Sequence[Example], epoch: int
@@ -103,6 +120,8 @@ class Loop:
                 rate = None if name.startswith("hf.") else settings.head_learning_rate
                 decay = settings.weight_decay if parameter.dim() > 1 else 0.0
                 groups.setdefault((rate or settings.learning_rate, decay), []).append(parameter)
+        if not groups:
+            raise BenchError("the model has no trainable parameter")
         return torch.optim.AdamW(
             [
                 {"params": members, "peak_lr": rate, "weight_decay": decay}
@@ -110,60 +129,3 @@ class Loop:
             ],
             fused=True,
         )
-
-
-@dataclass
-class Training:
-    """What `Defense.train` works with."""
-
-    defense: Defense
-    examples: list[Example]
-    dev: list[Example]
-    loop: Loop
-    load_base: Callable[[], Classifier]
-    load_finetuned: Callable[[], Classifier] | None = None
-    run_attack: Callable[[Classifier, Sequence[Example]], list[Example]] | None = None
-
-    def new_model(self) -> Classifier:
-        """The pretrained weights, a new head, and what `build` adds."""
-        seeds.seed_globals(self.loop.seed, "initialise")
-        model = self.load_base()
-        self.defense.build(model)
-        return model.to(model.device).eval()
-
-    def finetuned(self) -> Classifier:
-        """A copy of this dataset's and seed's `finetune` model. `build` has not been called on it."""
-        if self.load_finetuned is None:
-            raise BenchError(
-                f"{self.defense.name} calls finetuned(), so it must set starts_from_finetune = True"
-            )
-        model = self.load_finetuned()
-        seeds.seed_globals(self.loop.seed, "initialise")
-        return model.to(model.device).eval()
-
-    def attack(self, model: Classifier, examples: Sequence[Example]) -> list[Example]:
-        """The texts with which `training_attack` fools `model` under `standard`, with their true labels."""
-        if self.run_attack is None:
-            raise BenchError(f"{self.defense.name} calls attack(), so training_attack() must name one")
-        return self.run_attack(model, examples)
-
-    def fit(self, model: Classifier, examples: Sequence[Example] | None = None) -> Classifier:
-        """The main stage: trains with the defense's `step` and keeps the epoch that is best on dev."""
-
-        def rate_epoch(epoch: int) -> float:
-            if self.loop.settings.score_epochs:
-                self.loop.on_write(save_weights(model, self.loop.folder, epoch))
-            rng = seeds.generator(self.loop.seed, "dev")
-            with torch.no_grad():
-                scores = self.defense.predict(model, [example.fields for example in self.dev], rng)
-            logits = torch.as_tensor(scores).cpu().numpy()
-            return float(np.mean(logits.argmax(1) == [example.label for example in self.dev]))
-
-        return self.loop.run(model, self.defense.step, examples or self.examples, MAIN_STAGE, rate_epoch)
-
-    def fit_stage(
-        self, name: str, model: Classifier, step: Callable[[Classifier, Batch], None], **settings: Any
-    ) -> Classifier:
-        """Another stage, with its own step and any training settings changed. It keeps its last epoch."""
-        loop = replace(self.loop, settings=replace(self.loop.settings, **settings))
-        return loop.run(model, step, self.examples, name)

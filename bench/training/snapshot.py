@@ -62,7 +62,7 @@ class Snapshot:
                 for key in file.keys():  # noqa: SIM118 (not a dict)
                     group, name = key.split("/", 1)
                     groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             return
         self.epochs_done, self.best_accuracy = notes["epochs_done"], notes["best_accuracy"]
         self.best_weights = groups.pop("best", {})

@@ -83,7 +83,7 @@ def test_the_demo_ignores_the_data_folder(tmp_path):
 def test_built_ins_load_offline(name):
     spec = DATASETS[name]
     dataset = load_dataset(spec, data_dir=OFFLINE_DATA, for_training=False)
-    assert not dataset.train and not dataset.notes
+    assert not dataset.train and all("repeating another" in note for note in dataset.notes)
     assert {example.label for example in dataset.test[:10]} == set(range(len(spec.labels)))
     assert len(dataset.test[0].fields) == len(spec.text_columns)
 

@@ -57,7 +57,7 @@ def test_parquet(load, tmp_path):
 def test_texts_survive_a_csv_writer(load, write, delimiter, breaks):
     rng = random.Random(0)
     for _ in range(100):
-        texts = ["".join(rng.choices("ab\"',; \\" + breaks, k=5)) + "z" for _ in range(3)]
+        texts = ["".join(rng.choices("ab\"',; \\" + breaks, k=5)) + last for last in "xyz"]
         dataset = load(write(delimited([[text, 0] for text in texts], delimiter=delimiter)))
         assert [example.fields[0] for example in sorted(dataset.test)] == texts
 

@@ -69,6 +69,10 @@ def test_assumptions_are_stated(load_labels, values, note):
         (["a", "b", "c"], ("a", "b"), "line 3: the label 'c' is none of the 2 classes"),
         ([0, 1, 2], ("a", "b"), "line 3: the label 2 is none"),
         (range(1001), (), "1,001 different labels"),
+        ([0, 1] * 20 + [7] + [0, 1] * 20, (), "line 41: the label 7 looks like a slip"),
+        ([0, 1] * 5 + [11], (), "line 11: the label 11 looks like a slip"),
+        ([1, 2] * 99 + [-5, 9], (), "line 199: the label -5 looks like a slip"),
+        (["positive", "negative"] * 9 + ["postive"], (), "line 19: the label 'postive' looks like a slip"),
     ],
 )
 def test_refused_labels(load_labels, values, given, message):
@@ -79,3 +83,17 @@ def test_refused_labels(load_labels, values, given, message):
 def test_training_needs_two_classes(load_labels):
     with pytest.raises(BenchError, match="two classes"):
         load_labels([1] * 20, for_training=True)
+
+
+@pytest.mark.parametrize(
+    ("values", "given", "classes"),
+    [
+        ([0, 1] * 99 + [2], (), 3),
+        ([0, 1] * 99 + [2, 3], (), 4),
+        ([0, 1] * 99 + [7], ("0", "1", "7"), 3),
+        (["class 1", "related"] * 99 + ["class 2", "unrelated"], (), 4),
+        (range(0, 60, 2), (), 59),
+    ],
+)
+def test_a_rare_class_is_no_slip(load_labels, values, given, classes):
+    assert len(load_labels(values, labels=given).labels) == classes

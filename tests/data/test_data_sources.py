@@ -1,3 +1,5 @@
+import re
+
 import datasets
 import pytest
 
@@ -73,28 +75,40 @@ def test_parquet_shards_with_class_names(load, tmp_path):
 
 
 def test_a_built_in_from_the_hub(monkeypatch):
-    def fake_hub(*arguments):  # takes no keywords, so nothing can ask it to trust code
-        assert arguments == ("nyu-mll/glue", "sst2")
+    asked = []
+
+    def fake_hub(*arguments, revision):  # takes no other keyword, so nothing can ask it to trust code
+        assert arguments == ("nyu-mll/glue", "sst2") and re.fullmatch("[0-9a-f]{40}", revision)
+        asked.append(revision)
         return {name: hub_split(name, [0, 1], "sentence") for name in ("train", "validation", "test")}
 
     monkeypatch.setattr(datasets, "load_dataset", fake_hub)
     dataset = load_dataset(DATASETS["sst2"], data_dir=None, for_training=True)
     assert (origins(dataset.test), dataset.labels) == ({"validation"}, ("negative", "positive"))
+    assert [dataset.revision] == asked
 
 
 @pytest.mark.parametrize(("given", "label"), [((), 1), (("good", "bad"), 0)])
 def test_the_hubs_class_names(load, monkeypatch, given, label):
     splits = {"test": hub_split("test", [-1]), "validation": hub_split("validation", [-1, 1])}
-    monkeypatch.setattr(datasets, "load_dataset", lambda *_: splits)
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_, **__: splits)
     dataset = load("owner/set", labels=given)
     assert dataset.test == [(1, ("validation 1",), label)]
     assert dataset.labels[label] == "good"
 
 
 def test_an_unreachable_hub(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("no route\nto the Hub")
 
     monkeypatch.setattr(datasets, "load_dataset", offline)
     with pytest.raises(BenchError, match="no route to the Hub.*--data-dir"):
         load_dataset(DATASETS["imdb"], data_dir=None, for_training=False)
+
+
+def test_training_rows_that_are_in_the_test_file_are_dropped(load, write, tmp_path):
+    write(split_file("train") + "TEST 0 ,0\ntest 1,0\n", "train.csv")
+    write(split_file("test"), "test.csv")
+    dataset = load(tmp_path, for_training=True)
+    assert origins(dataset.train + dataset.dev) == {"train"} and len(dataset.test) == 2
+    assert dataset.notes == ["2 training rows dropped for repeating a test row"]

@@ -41,7 +41,13 @@ def test_one_file_is_split_with_no_text_in_common(load, write):
         "40 training rows dropped for repeating a test row",
         "12 training rows dropped for repeating a dev row",
     ]
-    assert len(load(path).test) == 200
+    assert len(load(path).test) == 100
+
+
+def test_a_repeated_text_counts_once(load, write):
+    dataset = load(write("text,label\n" + "good,1\nfine,1\nbad,0\ndull,0\n" * 50))
+    assert sorted(example.fields[0] for example in dataset.test) == ["bad", "dull", "fine", "good"]
+    assert dataset.notes[0].startswith("196 test rows dropped")
 
 
 def related(first, second):

@@ -14,6 +14,7 @@ LETTERS = {
     "F": {"outcome": "failed", "queries": 30},
     "Q": {"outcome": "failed", "queries": 30, "out_of_queries": True},
     "O": {"outcome": "failed", "queries": 30, "note": "PRIVATE limit"},  # overruled
+    "U": {"outcome": "failed", "queries": 30, "unguided": True},
     "W": {"outcome": "skipped", "correct": False},  # wrong from the start
     "E": {"outcome": "error", "note": "PRIVATE error"},
     "N": {"outcome": "not_applicable", "note": "PRIVATE reason"},
@@ -33,8 +34,9 @@ def row(defense, cells, **facts):
         "trained_against": None,
         "train_seconds": 12.0,
         "weights": f"{defense}-{facts.get('seed', 0)}",
-        "victim": {"path": "/home/someone/PRIVATE/model"},
-        "audit": None,
+        "victim": {"path": "/home/someone/PRIVATE/model", "code": "code"},
+        "inputs": "inputs",
+        "audit": {},
         "cells": {"textfooler": cells} if isinstance(cells, str) else cells,
     } | facts
 
@@ -126,5 +128,6 @@ def _record(place, letter, texts):
         "words_changed": 0,
         "similarity": None,
         "out_of_queries": False,
+        "unguided": False,
         "note": None,
     } | LETTERS[letter]

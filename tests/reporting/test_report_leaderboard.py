@@ -108,6 +108,34 @@ def test_an_incomplete_cell_shows_its_failure_and_no_number(tmp_path):
     assert "incomplete" in line_of(markdown, "pgd") and "2 of 4 records: worker died" in markdown
 
 
+@pytest.mark.parametrize(
+    ("letters", "cause"),
+    [
+        ("OOOOOOOOOF", "the referee overruled its text on 9 of 10"),
+        ("QQQQQQFFFS", "ran out of queries on 6 of 10"),
+        ("QQQOOOFFFS", "overruled its text or it ran out of queries"),
+        ("UUUFSSSSSS", "no score to follow"),
+    ],
+)
+def test_a_search_that_was_none_shows_no_plain_number_and_earns_no_rank(tmp_path, letters, cause):
+    frame, markdown = report(tmp_path, [row("finetune", "F" + "S" * 9), row("mine", letters)])
+    assert frame["rank"].dropna().to_dict() == {"finetune": 1} and cause in markdown
+    assert frame.loc["mine", ["textfooler_accuracy", "worst_case"]].isna().all()
+    limit = 100 - 10 * letters.count("S")
+    assert frame.loc["mine", "worst_case_at_most"] == limit
+    assert line_of(markdown, "mine").count(f"≤ {limit}.0") == 2 and "Paired tests" not in markdown
+
+
+def test_a_few_such_examples_leave_the_number(tmp_path):
+    frame, _ = report(tmp_path, [row("finetune", "U" + "S" * 19), row("mine", "OOOOOO" + "F" * 14)])
+    assert frame["worst_case"].tolist() == [100, 5] and frame["flags"].tolist() == ["overruled", ""]
+
+
+def test_a_row_with_no_audit_is_flagged_and_not_ranked(tmp_path):
+    frame, _ = report(tmp_path, [row("finetune", "SF"), row("mine", "FF", audit=None)])
+    assert frame["rank"].dropna().to_dict() == {"finetune": 1} and frame.loc["mine", "flags"] == "not audited"
+
+
 def test_a_damaged_shard_costs_only_its_cell(tmp_path):
     write_run(tmp_path, [row("finetune", "SF"), row("pgd", "FF")])
     (tmp_path / "records" / "1-0-0.json").write_text('{"format": 1, "rec')

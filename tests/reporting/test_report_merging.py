@@ -72,6 +72,22 @@ def test_a_finished_cell_replaces_an_unfinished_one(tmp_path):
     assert frame_of(tmp_path, whole, broken)["worst_case"].tolist() == [50]
 
 
+def test_a_clean_rerun_replaces_a_cell_with_errors(tmp_path):
+    errored = write_run(tmp_path / "a", [row("finetune", "SSEE")])
+    clean = write_run(tmp_path / "b", [row("finetune", "SSFF")])
+    for sources in (errored, clean), (clean, errored):
+        assert frame_of(tmp_path, *sources).loc["finetune", ["worst_case", "errors"]].tolist() == [50, 0]
+
+
+def test_a_row_whose_transfer_lacks_an_attack_is_not_ranked(tmp_path):
+    sources = [
+        write_run(tmp_path / "a", [row("finetune", {"a": "SF", "b": "FF", "transfer": "SF"})]),
+        write_run(tmp_path / "b", [row("mine", {"a": "FF", "transfer": "FF"})]),
+        write_run(tmp_path / "c", [row("mine", {"b": "FF"})]),
+    ]
+    assert frame_of(tmp_path, *sources)["unranked"].dropna().to_dict() == {"mine": "fewer attacks"}
+
+
 def test_a_row_that_faced_fewer_attacks_is_not_ranked(tmp_path):
     full = write_run(tmp_path / "a", [row("finetune", {"a": "SF", "b": "FS"})])
     partial = write_run(tmp_path / "b", [row("mine", {"a": "FF"})])
@@ -90,6 +106,9 @@ def test_a_row_that_faced_fewer_attacks_is_not_ranked(tmp_path):
         ({}, {"dataset": {"model": {"name": "x", "digest": "other"}}}, "base model of sst2"),
         ({}, {"attacks": {"textfooler": attack("textfooler", digest="other")}}, "attack 'textfooler'"),
         ({"weights": "other"}, {}, "weights of 'finetune' on sst2, seed 0"),
+        ({"victim": {"code": "other"}}, {}, "code of 'finetune'"),
+        ({"seed": 1, "victim": {"code": "other"}}, {}, "code of 'finetune'"),
+        ({"inputs": "other"}, {}, "label map or training attack of 'finetune'"),
         ({"seed": 1, "settings": {"rank": 9}}, {}, "settings of 'finetune'"),
     ],
 )

@@ -1,7 +1,6 @@
 """Parity with the real TextAttack, and its recipes as attacks in a grid."""
 
 import importlib.util
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -13,11 +12,10 @@ from bench.contract import check_plugin
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
 from bench.resources.finding import find_resource, kinds_for
-from bench.resources.tagger import Tagger
 from bench.text import words_of
 from benchmarks import sides
 
-needs_extra = pytest.mark.skipif(
+pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("textattack"), reason="needs the textattack extra"
 )
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -40,7 +38,6 @@ def examples_of(name, shared_data, count):
     return load_dataset(DATASETS[name], data_dir=shared_data, for_training=False).test[:count]
 
 
-@needs_extra
 @pytest.mark.parametrize(("dataset", "count"), [("sst2", 12), ("demo", 12), ("mnli", 6)])
 def test_textfooler_parity(assets, shared_data, dataset, count):
     victim = bench.models.hub.find_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english").path
@@ -51,16 +48,16 @@ def test_textfooler_parity(assets, shared_data, dataset, count):
     assert "success" in {record["outcome"] for record in ours}
 
 
-@needs_extra
 def test_bert_attack_parity_on_words_of_one_piece(assets, tiny_checkpoint):
     train = load_dataset(DATASETS["demo"], data_dir=None, for_training=True).train
     examples = [each for each in train if all(word.isalpha() for word in words_of(each.fields[0]))][:20]
     work = sides.Work("bert-attack", tiny_checkpoint, examples, assets)
     ours, theirs = sides.ours(work).records, sides.textattack(work).records
-    assert sum(map(sides.same_result, ours, theirs)) >= 18  # it also offers special tokens, and we do not
+    assert (
+        sum(map(sides.same_result, ours, theirs, strict=True)) >= 18
+    )  # it also offers special tokens, and we do not
 
 
-@needs_extra
 def test_textbugger_candidates_are_textattacks(assets):
     import numpy as np
     from bench.attacks.textbugger import typos
@@ -72,7 +69,6 @@ def test_textbugger_candidates_are_textattacks(assets):
         assert {typo for seed in range(150) for typo in typos(word, np.random.default_rng(seed))} == theirs
 
 
-@needs_extra
 def test_words_are_textattacks(shared_data):
     split = import_textattack().shared.utils.words_from_text
     for name in ("ag_news", "imdb"):
@@ -80,19 +76,6 @@ def test_words_are_textattacks(shared_data):
             assert words_of(text) == split(text)
 
 
-def test_tags_are_nltks(assets, shared_data, monkeypatch):
-    import nltk
-
-    monkeypatch.setattr(nltk.data, "path", [str(shared_data.resolve() / "nltk_data")])
-    tagger = Tagger(assets["tagger"].path, assets["tag_map"].path)
-    for example in examples_of("ag_news", shared_data, 20):
-        words = words_of(example.fields[0])[:12]
-        assert [tagger.tag(words, at) for at in range(len(words))] == [
-            tag for _, tag in nltk.pos_tag(words, "universal")
-        ]
-
-
-@needs_extra
 def test_recipes_run_in_a_grid(run_tiny, shared_data, tmp_path):
     attacks = ["textattack:deepwordbug", "textattack:textbugger", "textattack:iga", "textattack:a2t"]
     run = run_tiny(attacks=attacks, data_dir=shared_data, examples=6)
@@ -103,7 +86,6 @@ def test_recipes_run_in_a_grid(run_tiny, shared_data, tmp_path):
     assert "encoder stands in" in (tmp_path / "run" / "leaderboard.md").read_text()
 
 
-@needs_extra
 def test_a_users_own_attack_passes_the_contract(tmp_path):
     plugin = write(
         tmp_path / "own.py",
@@ -124,10 +106,9 @@ def test_a_users_own_attack_passes_the_contract(tmp_path):
                 )
         """,
     )
-    assert len(list(check_plugin("own", [plugin]))) == 5
+    assert len(list(check_plugin("own", [plugin]))) == 6
 
 
-@needs_extra
 @pytest.mark.parametrize(
     ("recipe", "cause"),
     [
@@ -140,10 +121,3 @@ def test_a_recipe_that_cannot_run_is_refused_before_training(run_tiny, tmp_path,
     with pytest.raises(bench.BenchError, match=cause):
         run_tiny(attacks=[f"textattack:{recipe}"])
     assert not (tmp_path / "run" / "records").exists()
-
-
-def test_without_the_extra_the_message_gives_the_install_command(run_tiny, monkeypatch):
-    monkeypatch.delitem(sys.modules, "textattack", raising=False)
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name, *_: None)
-    with pytest.raises(bench.BenchError, match=r"pip install \"\.\[textattack\]\""):
-        run_tiny(attacks=["textattack:deepwordbug"])

@@ -1,0 +1,69 @@
+"""Results change only with their version, and what an earlier release stored still opens."""
+
+import io
+import json
+
+import golden
+import pandas as pd
+import pytest
+from helpers import ROOT
+
+import bench
+from bench import store
+from bench.grid.inputs import Inputs
+from bench.grid.manifest import describe_run
+from bench.grid.plan import Plan
+from bench.jobs.hardware import Precision
+from bench.reporting.export import export_records
+from bench.reporting.results import load_results
+from bench.request import Request
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    monkeypatch.chdir(golden.unpack("ef604e8", tmp_path))
+    monkeypatch.setenv("BENCH_HOME", str(tmp_path / "home"))
+    return tmp_path
+
+
+@pytest.mark.parametrize("part", golden.VERSIONS)
+def test_results_change_only_with_their_version(released, part):
+    stored = json.loads((golden.STORED / "golden.json").read_text())[part]
+    found = getattr(golden, part)(released)
+    advice = f"raise {' and '.join(golden.VERSIONS[part])} if this is meant, then run python tests/golden.py"
+    assert not golden.differences(part, stored["results"], found), advice
+    assert (stored["versions"], stored["results"].keys()) == (golden.versions(part), found.keys()), advice
+
+
+def test_a_released_run_reports_exports_verifies_and_saves(released):
+    columns = ["defense", "clean", "worst_case", "textfooler_queries", "transfer_accuracy"]
+    expected = pd.read_csv(released / "leaderboard.csv")[columns].set_index("defense")
+    for source in released / "run", released / "summary.json":
+        table = bench.report(source, out=released / "again")
+        table["worst_case"] = table["worst_case"].fillna(table["worst_case_at_most"])
+        pd.testing.assert_frame_equal(table[columns].set_index("defense"), expected, check_like=True)
+
+    export_records(released / "run", lines := io.StringIO())
+    before = map(json.loads, (released / "export.jsonl").read_text().splitlines())
+    assert list(map(json.loads, lines.getvalue().splitlines())) == [
+        each | {"unguided": None} for each in before
+    ]
+
+    verified = bench.verify(released / "run")
+    assert verified["replayed"].sum() > 30 and not verified["problems"].sum()
+    bench.load_defense(released / "run", "subspace").save_pretrained(released / "saved")
+
+
+def test_a_released_summary_takes_a_new_row_and_attack(released):
+    options = {"defenses": ["pgd"], "attacks": ["textfooler", "bert-attack"], "workers": 0, "out": "new"}
+    bench.run("tiny.toml", settings={"grid.transfer": True}, **options)
+    table = bench.report("summary.json", "new", out="merged").set_index("defense")
+    assert table["bert-attack_status"].to_dict()["pgd"] == "complete" and len(table) == 4
+
+
+def test_todays_code_can_add_rows_to_a_published_table(shared_data, tmp_path):
+    synonyms = shared_data / "counter-fitted" / "neighbors.json.gz"
+    grid = Request.for_grid("cpu", {"synonyms": synonyms, "defenses": ["pgd"]}).grid
+    manifest = describe_run(Plan(Inputs(grid, shared_data, tmp_path), Precision()), "", "")
+    store.write_json(tmp_path / store.MANIFEST, manifest)
+    assert len(load_results([ROOT / "results" / "sst2-cpu", tmp_path]).rows) == 4

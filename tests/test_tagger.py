@@ -1,0 +1,17 @@
+from bench.data.catalog import DATASETS
+from bench.data.load import load_dataset
+from bench.resources.nltk_data import find_nltk_data
+from bench.resources.tagger import Tagger
+from bench.text import words_of
+
+
+def test_tags_are_nltks(shared_data, monkeypatch):
+    import nltk
+
+    monkeypatch.setattr(nltk.data, "path", [str(shared_data.resolve() / "nltk_data")])
+    tagger = Tagger(*(find_nltk_data(kind, shared_data).path for kind in ("tagger", "tag_map")))
+    for example in load_dataset(DATASETS["ag_news"], data_dir=shared_data, for_training=False).test[:20]:
+        words = words_of(example.fields[0])[:12]
+        assert [tagger.tag(words, at) for at in range(len(words))] == [
+            tag for _, tag in nltk.pos_tag(words, "universal")
+        ]
