@@ -7,7 +7,7 @@ import peft
 import pytest
 import torch
 import transformers
-from helpers import demo_examples, write
+from helpers import demo_examples, outcomes, write
 
 import bench
 from bench.contract import check_plugin
@@ -146,6 +146,10 @@ def test_a_given_adapter_is_attacked(attack, tiny_checkpoint, tmp_path, beside):
         bench.load_defense(tmp_path / "run", "adapter").logits(TEXTS), expected, atol=1e-4
     )
     assert not bench.verify(tmp_path / "run")["problems"].sum()
+    before = outcomes(tmp_path / "run")
+    with_adapter(tiny_checkpoint, tmp_path / "adapter", lora_alpha=400)
+    attack([0, 1], tmp_path / "adapter", examples=10, label_map={0: 0, 1: 1})
+    assert outcomes(tmp_path / "run") != before
 
 
 @pytest.mark.parametrize("architecture", ["distilbert", "roberta", "gpt2"])
