@@ -17,6 +17,7 @@ lint: .venv/installed-for-tests
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 
 wheel-check: | $(UV)
 	UV=$(abspath $(UV)) bash .ci/check-wheel

@@ -1,11 +1,8 @@
 """GBDA's three losses, and the optimisation of many examples' distributions at once."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,13 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from bench import Batch, Network, Target
+from bench import Attack, Batch, Network, Target, setting
 
 from ._distribution import Distribution
 from ._splice import spellings
-
-if TYPE_CHECKING:
-    from .gbda import GBDA
 
 # Under the margin score, logits are scaled to this typical gap, about that of a fine-tuned BERT.
 TYPICAL_MARGIN = 8.0
@@ -28,16 +22,27 @@ TOKENS_PER_PASS = {"cpu": 512, "cuda": 8192}
 BANNED = -1e4
 
 
+class Optimisation(Attack):
+    """The settings of the descent."""
+
+    steps: int = setting(100, ge=1)
+    soft_samples: int = setting(10, ge=1)
+    hard_samples: int = setting(100, ge=1)
+    learning_rate: float = setting(0.3, gt=0)
+    initial_logit: float = setting(15.0, gt=0)
+    margin: float = setting(5.0, ge=0)
+    similarity_weight: float = setting(50.0, ge=0)
+    fluency_weight: float = setting(1.0, ge=0)
+    top_tokens: int | None = setting(None, ge=2)  # offer each position only its likeliest tokens
+
+
 class Objective:
-    def __init__(self, attack: GBDA, target: Target) -> None:
+    def __init__(self, attack: Optimisation, target: Target) -> None:
         resources = target.resources
-        self.attack, self.model, self.lm, self.encoder = (
-            attack,
-            target.model,
-            resources.lm,
-            resources.token_encoder,
-        )
-        self.precision, self.device = resources.gradient_precision, self.model.device
+        self.attack, self.model, self.lm, self.encoder = attack, target.model, resources.lm, resources.encoder
+        if self.encoder.tokenizer.vocabulary != self.lm.tokenizer.vocabulary:
+            self.encoder = self.lm.base_encoder
+        self.precision, self.device = resources.precision.training, self.model.device
         self.scale = TYPICAL_MARGIN / target.logit_scale if target.protocol.score == "margin" else 1.0
         self.tokens_per_pass = TOKENS_PER_PASS[self.device.type]
         size = min(len(network.word_table) for network in self.networks)
@@ -50,7 +55,7 @@ class Objective:
         self.spellings = spellings(self.model.tokenizer.hf, size)
         self.banned = torch.tensor([not spelling for spelling in self.spellings], device=self.device)
         self.unit_words = F.normalize(self.encoder.word_table[:size], dim=1) if attack.top_tokens else None
-        rows = self.model.tokenizer.encode(resources.corpus)
+        rows = self.model.tokenizer.encode(self.lm.corpus)
         documents = np.bincount([token for row in rows for token in set(row.ids)], minlength=size)
         self.idf = torch.tensor(
             np.log((len(rows) + 1) / (documents + 1)), dtype=torch.float32, device=self.device

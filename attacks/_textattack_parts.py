@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import IO, Any
 from unittest import mock
@@ -34,19 +35,19 @@ def import_textattack() -> Any:
     if "textattack" not in sys.modules:
         if importlib.util.find_spec("textattack") is None:
             raise BenchError(INSTALL_HINT)
-        # It notes here that it has made those downloads, which would mislead its other users.
-        note = Path(
-            os.environ.get("TA_CACHE_DIR", "~/.cache/textattack"), "post_install_check_3"
-        ).expanduser()
-        was_noted = note.exists()
+        # It would note in its cache that it has made those downloads, so it meets another one first.
+        cache = os.environ.get("TA_CACHE_DIR", str(Path("~/.cache/textattack").expanduser()))
+        importlib.import_module("datasets")  # or it would keep its files in that other one too
         logging.disable(logging.INFO)
         try:
-            with _nltk_with(tuple):
-                importlib.import_module("textattack")
+            with (
+                _nltk_with(tuple),
+                TemporaryDirectory() as other,
+                mock.patch.dict(os.environ, TA_CACHE_DIR=other),
+            ):
+                importlib.import_module("textattack").shared.utils.install.TEXTATTACK_CACHE_DIR = cache
         finally:
             logging.disable(logging.NOTSET)
-            if not was_noted:
-                note.unlink(missing_ok=True)
         sys.modules["textattack"].shared.logger.setLevel(logging.ERROR)
     return sys.modules["textattack"]
 

@@ -3,9 +3,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import ClassVar, Literal
 
-from bench import Target, Text, register_attack, setting, words_of
-
-from ._greedy import GreedyAttack
+from bench import GreedyAttack, Target, Text, register_attack, setting, words_of
 
 
 def best_combinations(positions: Sequence[Sequence[tuple[str, float]]], count: int) -> list[tuple[str, ...]]:

@@ -1,14 +1,14 @@
 from collections.abc import Collection, Sequence
 from typing import ClassVar
 
-from bench import Attack, Fields, Scored, Target, merged, register_attack, setting
+from bench import Fields, Scored, Target, merged, register_attack, setting
 
-from ._objective import Objective
+from ._objective import Objective, Optimisation
 from ._splice import Place, splice
 
 
 @register_attack("gbda")
-class GBDA(Attack):
+class GBDA(Optimisation):
     """Optimises a distribution over token sequences by gradient descent, then samples it (Guo et al. 2021).
 
     Special tokens are never offered, the similarity loss comes from a pretrained encoder, and tokens are
@@ -21,15 +21,6 @@ class GBDA(Attack):
     max_in_flight: ClassVar[int | None] = 16
     cost: ClassVar[float] = 20.0
 
-    steps: int = setting(100, ge=1)
-    soft_samples: int = setting(10, ge=1)
-    hard_samples: int = setting(100, ge=1)
-    learning_rate: float = setting(0.3, gt=0)
-    initial_logit: float = setting(15.0, gt=0)
-    margin: float = setting(5.0, ge=0)
-    similarity_weight: float = setting(50.0, ge=0)
-    fluency_weight: float = setting(1.0, ge=0)
-    top_tokens: int | None = setting(None, ge=2)  # offer each position only its likeliest tokens
     check_every: int | None = setting(None, ge=1)  # try a few samples this often, and stop at a success
     transfer_from: str | None = None  # optimise on this model: "finetune", or a checkpoint
 

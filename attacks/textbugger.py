@@ -4,9 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from bench import Target, Text, register_attack, setting
+from bench import GreedyAttack, Target, Text, register_attack, setting
 
-from ._greedy import GreedyAttack
 from ._synonyms import synonyms
 
 # TextAttack's table (MIT licence).

@@ -2,9 +2,8 @@ import math
 from collections.abc import Collection
 from typing import ClassVar, Literal
 
-from bench import Target, Text, register_attack, setting
+from bench import GreedyAttack, Target, Text, register_attack, setting
 
-from ._greedy import GreedyAttack
 from ._synonyms import synonyms, with_same_part_of_speech
 
 

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 _MODULES = {
     "api": ("attack", "export", "load_defense", "report", "run", "spectrum", "verify"),
-    "engine.requests": ("blocking", "merged"),
-    "engine.target": ("NotApplicable", "OutOfQueries", "Scored", "Target"),
+    "assets": ("Asset",),
+    "engine.greedy": ("GreedyAttack",),
+    "engine.merging": ("blocking", "merged"),
+    "engine.target": ("Gradient", "NotApplicable", "OutOfQueries", "Scored", "Target"),
     "errors": ("BenchError", "unknown_name"),
     "example": ("Example", "Fields", "as_fields"),
-    "models.causal_lm": ("CausalLM",),
     "models.classifier": ("Classifier", "Output"),
     "models.network": ("Network",),
     "models.projection": ("principal_directions", "projection"),
     "models.tokens": ("Batch",),
-    "plugins.attack": ("Attack",),
-    "plugins.base": ("setting",),
-    "plugins.defense": ("Defense",),
-    "plugins.registry": ("register_attack", "register_defense"),
-    "resources.bundle": ("Resources",),
+    "plugins.attack": ("Attack", "register_attack"),
+    "plugins.defense": ("Defense", "register_defense"),
+    "registry.plugin": ("setting",),
+    "resources.finder": ("Finder",),
+    "resources.resource": ("Found", "Resource", "Site", "register_resource"),
     "seeds": ("seed_globals",),
     "text": ("Text", "words_of"),
     "training.stages": ("Training",),
@@ -31,20 +32,21 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from .api import attack, export, load_defense, report, run, spectrum, verify  # noqa: F401
-    from .engine.requests import blocking, merged  # noqa: F401
-    from .engine.target import NotApplicable, OutOfQueries, Scored, Target  # noqa: F401
+    from .assets import Asset  # noqa: F401
+    from .engine.greedy import GreedyAttack  # noqa: F401
+    from .engine.merging import blocking, merged  # noqa: F401
+    from .engine.target import Gradient, NotApplicable, OutOfQueries, Scored, Target  # noqa: F401
     from .errors import BenchError, unknown_name  # noqa: F401
     from .example import Example, Fields, as_fields  # noqa: F401
-    from .models.causal_lm import CausalLM  # noqa: F401
     from .models.classifier import Classifier, Output  # noqa: F401
     from .models.network import Network  # noqa: F401
     from .models.projection import principal_directions, projection  # noqa: F401
     from .models.tokens import Batch  # noqa: F401
-    from .plugins.attack import Attack  # noqa: F401
-    from .plugins.base import setting  # noqa: F401
-    from .plugins.defense import Defense  # noqa: F401
-    from .plugins.registry import register_attack, register_defense  # noqa: F401
-    from .resources.bundle import Resources  # noqa: F401
+    from .plugins.attack import Attack, register_attack  # noqa: F401
+    from .plugins.defense import Defense, register_defense  # noqa: F401
+    from .registry.plugin import setting  # noqa: F401
+    from .resources.finder import Finder  # noqa: F401
+    from .resources.resource import Found, Resource, Site, register_resource  # noqa: F401
     from .seeds import seed_globals  # noqa: F401
     from .text import Text, words_of  # noqa: F401
     from .training.stages import Training  # noqa: F401

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import store
 from .errors import BenchError
+from .records.json_file import MANIFEST
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from .analysis.stored import TrainedDefense
-    from .reporting.model import Results
+    from .records.loaded import Results
     from .request import Request
 
 PathLike = str | Path
@@ -47,7 +47,7 @@ def attack(
 
 def export(run_dir: PathLike) -> DataFrame:
     """One row for each attacked example."""
-    from .reporting.export import records_frame
+    from .render.data_files import records_frame
 
     return records_frame(Path(run_dir))
 
@@ -65,7 +65,7 @@ def rebuild_report(
 
     results = load_results(sources)
     # Never a published folder by default: its summary is the only copy of its results.
-    out = out or next((source for source in sources if (source / store.MANIFEST).is_file()), None)
+    out = out or next((source for source in sources if (source / MANIFEST).is_file()), None)
     if out is None:
         raise BenchError("say where to write the report with --out DIR")
     return results, write_report(results, out, baseline)
@@ -106,14 +106,14 @@ def spectrum(
 ) -> dict[str, DataFrame]:
     """Writes pictures and CSV files to `run_dir/spectrum`, and returns their tables."""
     from .analysis.spectrum import analyse
-    from .analysis.spectrum_figures import write_spectrum
     from .analysis.stored import StoredRun
+    from .render.spectrum_figures import write_spectrum
 
     stored = StoredRun(Path(run_dir), plugins)
     row = stored.find(defense, dataset, seed)
-    attack = attack or next(iter(row["cells"]))
+    attack = attack or next(iter(row.cells))
     tables = analyse(stored, row, attack, fresh)
-    write_spectrum(tables, Path(run_dir) / "spectrum", f"{row['dataset']}, {row['defense']}, {attack}")
+    write_spectrum(tables, Path(run_dir) / "spectrum", f"{row.dataset}, {row.defense}, {attack}")
     return tables
 
 

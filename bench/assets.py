@@ -25,8 +25,3 @@ class Asset:
         members = sorted(file.relative_to(path).as_posix() for file in files or store.files_in(path))
         digest = store.digest({member: store.files_digest(path / member) for member in members})
         return cls(name, path.absolute(), digest, tuple(members))
-
-    def described(self) -> dict[str, str]:
-        return {"name": self.name, "digest": self.digest} | (
-            {"revision": self.revision} if self.revision else {}
-        )

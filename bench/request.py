@@ -2,19 +2,27 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from .errors import unknown_name
 from .execution.placement import Placement
-from .grid import changes
-from .grid.files import merged, read_grid
-from .grid.grid import Grid
-from .grid.validation import validated
-from .plugins.registry import load_file
-from .runner import Run, describe_plan, run_grid
+from .execution.run import run_grid
+from .grid.grid import Grid, resource_of
+from .grid.overrides import assign, choose
+from .grid.reading import overlaid, read_grid
+from .grid.schema import GridFile, Toml
+from .planning.dry_run import describe_dry_run
+from .planning.plan import Plan
+from .records.loaded import Results
+from .registry.registry import load_file
+from .registry.validation import validated
+from .reporting.results import load_results
+from .reporting.write import write_report
 
 BLACK_BOX_ATTACKS = ["textfooler", "textbugger", "bert-attack"]
 MAX_TOKENS = 512
@@ -37,23 +45,29 @@ class Options:
     split: str | None = None
     baseline: str | None = None
     meaning_check: bool | None = None
-    synonyms: str | Path | None = None
-    lm: str | Path | None = None
-    lm_corpus: str | Path | None = None
+    encoding: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # "NAME.KEY": value
+
+
+class Run(NamedTuple):
+    plan: Plan
+    results: Results
+    table: pd.DataFrame
+    problems: list[str]  # empty if every cell finished without an error
 
 
 class Request:
     def __init__(self, name: str, table: dict[str, Any], given: Mapping[str, Any]) -> None:
-        placing = {field.name for field in dataclasses.fields(Placement)}
         given = {key: value for key, value in given.items() if value is not None}
-        self.placement = validated(Placement, {key: given[key] for key in given.keys() & placing}, "run")
-        self.options = options = validated(
-            Options, {key: given[key] for key in given.keys() - placing}, "run"
+        placing, resources = (
+            _take(given, vars(Placement())),
+            _take(given, [key for key in given if key not in vars(Options()) and resource_of(key)]),
         )
+        self.placement, options = validated(Placement, placing, "run"), validated(Options, given, "run")
+        self.data_dir = options.data_dir
         for path in options.plugins:
             load_file(path)
-        self.grid = Grid(name, _changed(table, options))
+        self.grid = Grid(name, _changed(overlaid(table, {"resources": resources}), options))
         self.out = options.out or Path("runs") / name
         if options.baseline and options.baseline not in (rows := {row.name for row in self.grid.all_rows}):
             raise unknown_name("baseline", options.baseline, rows)
@@ -97,20 +111,25 @@ class Request:
         return cls(re.sub(r"[^\w.-]+", "_", f"attack-{row['name']}-{Path(data).stem}"), table, given)
 
     def describe(self) -> Iterator[str]:
-        return describe_plan(self.grid, self.out, self.options.data_dir)
+        return describe_dry_run(self.grid, self.out, self.data_dir)
 
     def run(self, command: str) -> Run:
-        return run_grid(self.grid, self.out, self.options.data_dir, self.placement, command)
+        with run_grid(self.grid, self.out, self.data_dir, self.placement, command) as plan:
+            results = load_results([self.out.expanduser()])
+            return Run(plan, results, write_report(results, self.out.expanduser()), plan.problems)
 
 
-def _changed(table: dict[str, Any], options: Options) -> dict[str, Any]:
-    def given(*names: str) -> dict[str, Any]:
-        values = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-        return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
+def _take(given: dict[str, Any], keys: Iterable[str]) -> Toml:
+    return {key: _plain(given.pop(key)) for key in keys if key in given}
 
-    for key, names in given("datasets", "defenses", "attacks").items():
-        table = changes.choose(table, key, names)
-    table |= given("model", "examples", "protocol", "seeds", "split", "baseline", "meaning_check")
-    return changes.assign(
-        merged(table, {"resources": given("synonyms", "lm", "lm_corpus")}), options.settings
-    )
+
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _changed(table: Toml, options: Options) -> Toml:
+    given = {key: value for key, value in vars(options).items() if value is not None}
+    for key, names in _take(given, ["datasets", "defenses", "attacks"]).items():
+        table = choose(table, key, names)
+    table |= _take(given, [field.name for field in dataclasses.fields(GridFile) if field.name != "settings"])
+    return assign(table, options.settings)

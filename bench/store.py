@@ -1,4 +1,4 @@
-"""Plain, versioned files that are written whole or not at all. See docs/records.md."""
+"""Hashing files, and writing them whole or not at all."""
 
 import hashlib
 import json
@@ -12,25 +12,12 @@ from typing import Any
 
 from .errors import BenchError, os_problem
 
-FORMAT = 1
-MANIFEST = "run.json"
-SUMMARY = "summary.json"
-TRANSFER = "transfer"  # the column of replayed texts, among a manifest's attacks
-
-
-class DamagedFile(BenchError):
-    """A stored file that is cut short, or no longer matches its checksum."""
-
 
 def home() -> Path:
     """The folder for what runs share: checkpoints, language models and downloads."""
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("BENCH_HOME") or user_cache_path("robust-text-bench")).resolve()
-
-
-def result_path(run_dir: Path, key: str) -> Path:
-    return run_dir / "records" / f"{key}.json"
 
 
 def digest(value: Any) -> str:
@@ -73,28 +60,3 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
-
-
-def write_json(path: Path, content: dict[str, Any], indent: int | None = None) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}, indent=indent) + "\n")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-        version = content["format"]
-    except OSError as error:
-        raise BenchError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise DamagedFile(f"{path} is cut short or damaged; running its grid again rebuilds it") from error
-    if version != FORMAT:
-        raise BenchError(f"{path} has format {version}, and this version reads {FORMAT}: upgrade to open it")
-    return content
-
-
-def read_manifest(run_dir: Path) -> dict[str, Any]:
-    if not (run_dir / MANIFEST).is_file():
-        if (run_dir / SUMMARY).is_file():
-            raise BenchError(f"{run_dir} is a summary without texts or models: only `bench report` reads it")
-        raise BenchError(f"{run_dir} holds no run: it has no {MANIFEST}")
-    return read_json(run_dir / MANIFEST)

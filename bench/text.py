@@ -1,6 +1,7 @@
 """A text under attack: the original, plus edits to its words."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -76,6 +77,15 @@ class Text:
         last = min(first + size, len(self.words)) - 1
         joined, (start, end) = self.joined, self.joined_span(index)
         return joined[self.joined_span(first)[0] : start], joined[end : self.joined_span(last)[1]]
+
+    def word_at(self, field: int, start: int, end: int) -> int | None:
+        """The index of the word that these characters overlap, if any."""
+        index = bisect_left(self.spans, (field, end)) - 1
+        return (
+            index
+            if index >= 0 and self.spans[index].field == field and self.spans[index].end > start
+            else None
+        )
 
     def joined_span(self, index: int) -> tuple[int, int]:
         field, start, end = self.spans[index]

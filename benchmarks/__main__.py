@@ -11,7 +11,7 @@ from bench.data.catalog import dataset_spec
 from bench.data.load import load_dataset
 from bench.jobs.hardware import probe
 from bench.jobs.workspace import Workspace, tune_process
-from bench.models.hub import find_model
+from bench.models.finding import find_model
 
 PARTS = ("attacks", "gpu", "gbda", "training", "scheduling", "limits")
 
@@ -44,8 +44,10 @@ def parse() -> argparse.Namespace:
 
 
 def attack_rows(options: argparse.Namespace, device: str) -> list[dict[str, Any]]:
-    from bench.plugins.registry import ATTACKS
-    from bench.resources.finding import find_resource, kinds_for
+    from bench.plugins.attack import ATTACKS
+
+    pass
+    pass
 
     from . import attacks, gpu, sides
 
@@ -53,10 +55,15 @@ def attack_rows(options: argparse.Namespace, device: str) -> list[dict[str, Any]
     examples = load_dataset(spec, data_dir=options.data_dir, for_training=False).test[: options.examples]
     rows = []
     for name in options.attacks.split(","):
-        kinds = kinds_for(ATTACKS.get(name)().prepare()[0])
-        assets = {kind: find_resource(kind, options, options.data_dir) for kind in kinds}
+        supplies = sides.find_supplies(ATTACKS.get(name)().prepare()[0], vars(options), options.data_dir)
         work = sides.Work(
-            name, find_model(options.model).path, examples, assets, spec.text_columns, spec.max_length, device
+            name,
+            find_model(options.model).path,
+            examples,
+            supplies,
+            spec.text_columns,
+            spec.max_length,
+            device,
         )
         if options.part == "gpu":
             measured = gpu.compare(work)

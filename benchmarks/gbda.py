@@ -59,8 +59,7 @@ def compare(
     job: Any = node.job
     job.attack.steps = steps
     arena = job.arena(Workspace(), node.upstream)
-    assets, device = job.assets(node.upstream), arena.resources.device
-    arena.resources.token_encoder  # noqa: B018 (loading is not timed)
+    lm, encoder, device = arena.resources.lm, arena.resources.encoder, arena.resources.device  # not timed
     start = time.perf_counter()
     records = attack_examples(arena, job.attack, job.shard.examples)
     own = time.perf_counter() - start
@@ -70,13 +69,13 @@ def compare(
         transformers.AutoModelForCausalLM,
         transformers.AutoModel,
     )
-    folders = job.victim.checkpoint.path, assets["lm"].path, assets["encoder"].path
+    folders = job.victim.checkpoint.path, lm.hf.name_or_path, encoder.hf.name_or_path
     models = [
         kind.from_pretrained(folder).to(device).eval().requires_grad_(False)
         for kind, folder in zip(auto, folders, strict=True)
     ]
     attacked = [
-        example for example, record in zip(job.shard.examples, records, strict=True) if record["correct"]
+        example for example, record in zip(job.shard.examples, records, strict=True) if record.correct
     ]
     start = time.perf_counter()
     for example in attacked:

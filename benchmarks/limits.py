@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 import bench
-from bench.engine.limits import Limits
 from bench.example import as_fields
-from bench.protocols import PROTOCOLS
+from bench.threat.protocol import PROTOCOLS, Limits
 
 CANDIDATES: dict[str, dict[str, Any]] = {
     "none": {},

@@ -13,12 +13,12 @@ from bench.execution.cluster import Cluster, embedded_ray
 from bench.execution.placement import Placement
 from bench.execution.progress import Progress
 from bench.execution.scheduler import Scheduler
-from bench.grid.dry_run import Outline
-from bench.grid.plan import Plan
 from bench.jobs.base import Job, Upstream
-from bench.jobs.hardware import Precision
 from bench.jobs.workspace import Workspace
+from bench.planning.plan import Plan
+from bench.records.shards import JobResult, Precision
 from bench.request import Request
+from bench.resources.finder import Finder
 
 from .sides import peak_megabytes
 
@@ -34,17 +34,17 @@ class Sleep(Job):
     def identity(self, upstream: Upstream) -> Any:
         return self.name
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         start = time.time()
         time.sleep(self.seconds)
-        return {"digest": "", "from": start, "to": time.time()}
+        return JobResult("", facts={"from": start, "to": time.time()})
 
 
 def measure(seconds: float) -> list[dict[str, Any]]:
     """The jobs' sleeps follow their planned costs, and would take `seconds` on fully used GPUs."""
     start = time.perf_counter()
     grid = Request.for_grid("full", {"seeds": list(range(SEEDS))}).grid
-    nodes = Plan(Outline(grid, None, Path()), Precision()).nodes
+    nodes = Plan(grid, Finder(Path(), dry_run=True), Precision()).nodes
     planning = time.perf_counter() - start
     per_cost = seconds * GPUS / sum(node.cost for node in nodes)
     for node in nodes:
@@ -61,7 +61,9 @@ def measure(seconds: float) -> list[dict[str, Any]]:
             list(pool.wait())
         with Progress(nodes) as progress:
             Scheduler(nodes, Path(out), progress).run(lambda: pool, lambda: memory.append(peak_megabytes()))
-    spans = [(node.result.facts["from"], node.result.facts["to"]) for node in nodes if node.result]
+    spans = [
+        (node.result.stored.facts["from"], node.result.stored.facts["to"]) for node in nodes if node.result
+    ]
     elapsed = max(end for _, end in spans) - min(start for start, _ in spans)
     return [
         {

@@ -4,7 +4,7 @@ import copy
 import resource
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,17 +17,20 @@ from bench.attacks._textattack_parts import build_with, import_textattack
 from bench.attacks.textattack import TextAttackRecipe
 
 from bench import seeds
-from bench.assets import Asset
 from bench.engine.shard import IN_FLIGHT, attack_examples
 from bench.engine.target import Arena
-from bench.engine.victim import Victim
 from bench.example import Example, plain
 from bench.models.batching import Batcher
 from bench.models.classifier import Classifier
+from bench.plugins.attack import ATTACKS
 from bench.plugins.defense import Defense
-from bench.plugins.registry import ATTACKS
-from bench.protocols import PROTOCOLS
-from bench.resources.bundle import ENCODER_TOKENS, Resources
+from bench.records.shards import Precision
+from bench.resources.builtin.encoder import ENCODER_TOKENS
+from bench.resources.bundle import Resources, Supply
+from bench.resources.finder import Finder
+from bench.resources.resource import RESOURCES
+from bench.threat.protocol import PROTOCOLS
+from bench.victims.victim import Victim
 
 SETTINGS: dict[str, dict[str, Any]] = {"bert-attack": {"top_k": 8}}  # TextAttack's own K
 OUTCOMES = {
@@ -46,11 +49,24 @@ class Work:
     attack: str
     victim: Path
     examples: list[Example]
-    assets: dict[str, Asset]
+    supplies: dict[str, Supply]
     columns: tuple[str, ...] = ("text",)
     max_length: int = 128
     device: str = "cpu"
     settings: dict[str, Any] = field(default_factory=dict)
+
+    def path(self, resource: str) -> Path:
+        return Resources({}).site(self.supplies[resource].found).path
+
+
+def find_supplies(
+    needs: Collection[str], sources: Mapping[str, Any], data_dir: Path | None
+) -> dict[str, Supply]:
+    resources = {
+        name: RESOURCES.get(name)(**{"source": sources[name]} if name in sources else {})
+        for name in ("encoder", *needs)
+    }
+    return {name: Supply(each, each.find(Finder(Path(), data_dir))) for name, each in resources.items()}
 
 
 @dataclass
@@ -67,7 +83,7 @@ def ours(
 ) -> Measured:
     model = Classifier.from_checkpoint(work.victim, work.max_length, work.device).freeze()
     victim = Victim.of_model(model, Defense(), [example.fields for example in work.examples], precision)
-    resources = Resources(work.assets, work.device, work.max_length, precision)
+    resources = Resources(work.supplies, work.device, work.max_length, Precision(search=precision))
     arena = Arena(victim, PROTOCOLS["literature"], resources, work.columns)
     attack = ATTACKS.get(work.attack)(**SETTINGS.get(work.attack, {}) | work.settings)
     for kind in ("encoder", *attack.prepare()[0]):  # loading is timed on neither side
@@ -76,7 +92,9 @@ def ours(
     start = time.perf_counter()
     with _timing_models(measured, model):
         for at in range(0, len(work.examples), shard_size):
-            measured.records += attack_examples(arena, attack, work.examples[at : at + shard_size], in_flight)
+            measured.records += map(
+                vars, attack_examples(arena, attack, work.examples[at : at + shard_size], in_flight)
+            )
     seconds = [time.perf_counter() - start]
     return Measured(
         measured.records, seconds, model_seconds=measured.model_seconds, victim_tokens=measured.victim_tokens
@@ -87,9 +105,9 @@ def ours(
 def _timing_models(measured: Measured, victim: Classifier) -> Iterator[None]:
     run = Batcher.run
 
-    def timed(batcher: Batcher, forward: Callable[..., Any], rows: Any) -> Any:
+    def timed(batcher: Batcher, forward: Callable[..., Any], rows: Any, *rest: Any) -> Any:
         start = time.perf_counter()
-        results = run(batcher, forward, rows)
+        results = run(batcher, forward, rows, *rest)
         if batcher.device.type == "cuda":
             torch.cuda.synchronize()
         measured.model_seconds += time.perf_counter() - start
@@ -126,9 +144,9 @@ def _recipe(work: Work, fix_padding: bool) -> Any:
 
     library = import_textattack()
     library.shared.utils.device = torch.device(work.device)
-    resources = Resources(work.assets)
-    if "tagger" in work.assets:
-        nltk.data.path.insert(0, str(work.assets["tagger"].path.parent.parent.resolve()))
+    resources = Resources(work.supplies)
+    if "tagger" in work.supplies:
+        nltk.data.path.insert(0, str(work.path("tagger").parent.parent.resolve()))
     model = (
         transformers.AutoModelForSequenceClassification.from_pretrained(work.victim).to(work.device).eval()
     )
@@ -141,13 +159,13 @@ def _recipe(work: Work, fix_padding: bool) -> Any:
     start_swap = swap.__init__
 
     def with_our_masked_lm(self: Any, **options: Any) -> None:
-        start_swap(self, masked_language_model=str(work.assets["masked_lm"].path), **options)
+        start_swap(self, masked_language_model=str(work.path("masked_lm")), **options)
         if fix_padding:
             self._lm_tokenizer = _unpadded(self._lm_tokenizer, self.max_length)
 
     with mock.patch.object(swap, "__init__", with_our_masked_lm):
         recipe = TextAttackRecipe(variant=work.attack)
-        synonyms = resources.synonyms if "synonyms" in work.assets else {}
+        synonyms = resources.synonyms if "synonyms" in work.supplies else {}
         return build_with(
             lambda: recipe.build(wrapper),
             lambda: synonyms,
@@ -171,7 +189,7 @@ def _unpadded(tokenizer: Any, max_length: int) -> Any:
 
 def _plain_encoder(work: Work) -> Callable[[list[str]], torch.Tensor]:
     """Mean pooling on the library's own forward pass, padded to the longest text."""
-    folder = work.assets["encoder"].path
+    folder = work.path("encoder")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModel.from_pretrained(folder).to(work.device).eval()
 

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from bench.example import Example
 from bench.jobs.hardware import probe
 from bench.models.classifier import Classifier, Output
-from bench.plugins.registry import DEFENSES
+from bench.plugins.defense import DEFENSES
 from bench.training.loop import MAIN_STAGE, Loop
 from bench.training.settings import TrainingSettings
 

@@ -41,10 +41,12 @@ def tiny_base(tiny_grid):
 @pytest.fixture
 def run_tiny(tiny_grid, tmp_path):
     """Runs the tiny grid in this process, into `tmp_path / "run"` unless told otherwise."""
-    from bench.contract.tiny import tiny_request
+    pass
+
+    from bench.request import Request
 
     def run(out=tmp_path / "run", grid=tiny_grid, **options):
-        return tiny_request(grid, out, **options).run("test")
+        return Request.for_grid(grid, {"out": out, "workers": 0, **options}).run("test")
 
     return run
 
@@ -135,24 +137,20 @@ def bases(tiny_base, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def resources(tiny_base):
-    from bench.assets import Asset
-    from bench.models.hub import find_model
     from bench.resources.bundle import Resources
-    from bench.resources.synonyms import DEMO_THESAURUS
+    from benchmarks.sides import find_supplies
 
-    model = find_model(str(tiny_base))
-    return Resources(
-        {"encoder": model, "masked_lm": model, "synonyms": Asset.of_file("demo", DEMO_THESAURUS)}
-    )
+    sources = {"encoder": str(tiny_base), "masked_lm": str(tiny_base), "synonyms": "demo"}
+    return Resources(find_supplies(sources, sources, None))
 
 
 @pytest.fixture(autouse=True)
 def only_built_in_plugins():
     """Forgets the plugins that a test registered."""
     yield
-    from bench.plugins.registry import ATTACKS, DEFENSES
+    from bench.registry.registry import Registry
 
-    for registry in (ATTACKS, DEFENSES):
+    for registry in Registry.every:
         for name, plugin in list(registry.classes.items()):
             if not plugin.__module__.startswith("bench."):
                 del registry.classes[name]

@@ -16,7 +16,8 @@ from helpers import demo_examples
 import bench
 from bench.contract.tiny import GRID
 from bench.jobs import base
-from bench.plugins.registry import ATTACKS, DEFENSES
+from bench.plugins.attack import ATTACKS
+from bench.plugins.defense import DEFENSES
 from bench.training import checkpoint, export
 
 STORED = Path(__file__).with_name("stored")

@@ -56,6 +56,7 @@ def test_several_labels_may_share_a_class(attack, tiny_checkpoint, tmp_path):
         attack([1, 5])
     assert attack([1, 5], label_map={1: 0, 5: 1})[["clean", "worst_case"]].equals(expected)
 
+    attack([(4,) * 49 + (1,), 5], label_map={1: 0, 4: 0, 5: 1})  # a label that the map names is no slip
     with pytest.raises(BenchError, match="no class to 1:"):
         attack([1, 5], label_map={5: "positive"})
     attack([(1, 2), (4, 5)], label_map={1: 0, 2: "negative", 4: 1, 5: 1}, examples=100)
@@ -169,3 +170,13 @@ def test_a_class_that_misses_the_sample_is_named(tiny_base, tmp_path):
     )
     note = "no example of 'rare' is in the attacked sample: only 2 of 1,000 rows"
     assert note in (tmp_path / "leaderboard.md").read_text()
+
+
+def test_a_file_in_another_encoding(tiny_base, tmp_path):
+    (tmp_path / "old.csv").write_bytes("text,label\ncafé,0\nthé,1\n".encode("cp1252"))
+    changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
+    options = {"attacks": ["textfooler"], "synonyms": "demo", "out": tmp_path, "settings": changes}
+    with pytest.raises(BenchError, match="--encoding NAME"):
+        bench.attack(lambda texts: [[1, 0]] * len(texts), tmp_path / "old.csv", **options)
+    bench.attack(lambda texts: [[1, 0]] * len(texts), tmp_path / "old.csv", encoding="cp1252", **options)
+    assert set(bench.export(tmp_path)["original"]) == {"café", "thé"}

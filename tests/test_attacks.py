@@ -20,10 +20,11 @@ from bench.contract import check_plugin
 from bench.engine.shard import attack_examples
 from bench.engine.target import Target
 from bench.jobs.attacking import AttackJob
+from bench.jobs.base import with_built
 from bench.jobs.workspace import Workspace
 from bench.models.tokens import Encoded, Tokenizer
-from bench.plugins.registry import ATTACKS
-from bench.training.language_model import bigram_perplexity
+from bench.plugins.attack import ATTACKS
+from bench.resources.builtin.lm import bigram_perplexity
 from benchmarks.gbda import plain_losses
 
 OWN_ATTACKS = [name for name in ATTACKS.built_in_modules() if name != "textattack"]
@@ -92,7 +93,7 @@ def test_tokens_are_spliced_in_by_offset(bases, architecture, token, at, expecte
 
 def gbda_job(run):
     node = next(node for node in run.plan.nodes if isinstance(node.job, AttackJob))
-    return node.job, node.job.arena(Workspace(), node.upstream), node.job.assets(node.upstream)
+    return node.job, node.job.arena(Workspace(), node.upstream), with_built(node.job.supplies, node.upstream)
 
 
 @pytest.mark.parametrize("top_tokens", ["none", 16])
@@ -116,7 +117,7 @@ def test_gbda_losses_and_gradients_match_a_plain_computation(run_tiny, tiny_chec
         transformers.AutoModelForCausalLM,
         transformers.AutoModel,
     )
-    folders = tiny_checkpoint, assets["lm"].path, assets["encoder"].path
+    folders = tiny_checkpoint, assets["lm"].found.file.path, assets["encoder"].found.file.path
     models = [kind.from_pretrained(folder).eval() for kind, folder in zip(kinds, folders, strict=True)]
     for (each, soft), ours in zip(group, found.split(2), strict=True):
         dense = F.one_hot(each.ids, len(objective.idf)).float().repeat(2, 1, 1)
@@ -150,7 +151,7 @@ def test_gbda_keeps_each_pass_within_its_tokens(run_tiny, monkeypatch):
     (record,) = attack_examples(
         arena, job.attack, [bench.Example(0, text, int(arena.victim.logits([text]).argmax()))]
     )
-    assert record["outcome"] != "error" and sizes == [512] + [256] * 5
+    assert record.outcome != "error" and sizes == [512] + [256] * 5
 
 
 def test_gbda_transfers_to_a_plain_function_and_is_otherwise_not_applicable(

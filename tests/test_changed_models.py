@@ -12,7 +12,7 @@ from helpers import demo_examples, outcomes, write
 import bench
 from bench.contract import check_plugin
 from bench.models.classifier import Classifier
-from bench.models.hub import find_model
+from bench.models.finding import find_model
 
 TEXTS = [each.fields[0] for each in demo_examples()[:20]]
 PLUGIN = """
@@ -103,6 +103,26 @@ def test_a_parameter_with_no_gradient_is_reported(run_tiny, tmp_path):
     assert "spare.weight" in (tmp_path / "run" / "leaderboard.md").read_text()
     with pytest.raises(bench.BenchError, match="never get a gradient: spare.weight"):
         list(check_plugin("mine", plugins))
+
+
+def test_a_module_with_an_optimiser_of_its_own_is_not_reported(run_tiny, tmp_path):
+    step = """model.scaffold["own"] = torch.nn.Linear(2, 1)
+    def step(self, model, batch):
+        model.scaffold["own"](torch.ones(2)).backward()
+        (optimiser := torch.optim.SGD(model.scaffold.parameters())).step()
+        optimiser.zero_grad()
+        super().step(model, batch)"""
+    assert run_tiny(plugins=plugin(tmp_path, step), defenses=["mine"]).table["flags"].tolist() == [""]
+
+
+def test_a_linear_head_of_several_layers_is_saved(run_tiny, tmp_path):
+    plugins = plugin(
+        tmp_path, "model.head = torch.nn.Sequential(torch.nn.Linear(32, 5), torch.nn.Linear(5, 2))"
+    )
+    run_tiny(plugins=plugins, defenses=["mine"])
+    trained = bench.load_defense(tmp_path / "run", "mine", plugins=plugins)
+    trained.save_pretrained(tmp_path / "saved")
+    np.testing.assert_allclose(saved_logits(tmp_path / "saved"), trained.logits(TEXTS), atol=1e-4)
 
 
 def test_what_a_plain_checkpoint_would_lose_is_not_saved(run_tiny, tmp_path):

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 import bench
 from bench.contract import check_plugin
 from bench.models.classifier import Classifier
-from bench.plugins.registry import DEFENSES
+from bench.plugins.defense import DEFENSES
 from bench.training.stages import Training
 
 TEXTS = [(each.fields[0], "It was good.") for each in demo_examples()[:6]]

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from bench.resources.synonyms import DEMO_THESAURUS, load_synonyms, prepare_synonyms
+from bench.resources.builtin.synonyms import DEMO_THESAURUS, load_synonyms, prepare_synonyms
 
 
 def read_split(split):

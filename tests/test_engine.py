@@ -3,16 +3,18 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
+import transformers
 from bench.attacks.textfooler import TextFooler
 from helpers import demo_examples
 
 import bench
-from bench.engine.requests import merged, run_merged
+from bench.engine.merging import merged, run_merged
 from bench.engine.shard import attack_examples
 from bench.engine.target import Arena
-from bench.engine.victim import Victim
 from bench.example import Example
-from bench.protocols import PROTOCOLS
+from bench.threat.protocol import PROTOCOLS
+from bench.victims.victim import Victim
 
 WORDS_ONLY = dataclasses.replace(PROTOCOLS["standard"], min_similarity=None)
 TEXTFOOLER = TextFooler(part_of_speech=False)
@@ -61,13 +63,13 @@ def test_requests_are_merged_and_one_failure_spares_the_rest():
 )
 def test_the_referee_overrules_false_and_unlawful_claims(resources, claim, outcome, note):
     (record,) = attack_examples(arena_of(counts_good, resources), Claims(text=claim), [EXAMPLE])
-    assert (record["outcome"], record["note"]) == (outcome, note)
+    assert (record.outcome, record.note) == (outcome, note)
 
 
 def test_the_referee_checks_similarity(resources):
     strict = dataclasses.replace(WORDS_ONLY, min_similarity=0.9999)
     claim = Claims(text="this is a fine film that we liked a lot")
-    assert "similar" in attack_examples(arena_of(counts_good, resources, strict), claim, [EXAMPLE])[0]["note"]
+    assert "similar" in attack_examples(arena_of(counts_good, resources, strict), claim, [EXAMPLE])[0].note
 
 
 def test_a_flip_that_breaks_the_limits_is_passed_over(resources):
@@ -77,7 +79,7 @@ def test_a_flip_that_breaks_the_limits_is_passed_over(resources):
     arena = arena_of(victim, dataclasses.replace(resources))
     arena.resources.synonyms = {"good": ["never"], "film": ["movie"]}
     (record,) = attack_examples(arena, TEXTFOOLER, [EXAMPLE])
-    assert (record["outcome"], record["adversarial"]) == (
+    assert (record.outcome, record.adversarial) == (
         "success",
         "this is a good movie that we liked a lot",
     )
@@ -98,7 +100,7 @@ def test_a_greedy_plugin_cannot_overspend(resources, budget):
         dataclasses.replace(WORDS_ONLY, max_queries=budget),
     )
     (record,) = attack_examples(arena, Endless(), [EXAMPLE])
-    assert (record["outcome"], record["queries"], record["out_of_queries"], len(seen)) == (
+    assert (record.outcome, record.queries, record.out_of_queries, len(seen)) == (
         "failed",
         budget,
         True,
@@ -123,8 +125,8 @@ def test_an_exception_marks_one_example_and_keeps_the_rest(resources):
 
     examples = [EXAMPLE, Example(1, ("poison",), 1), EXAMPLE._replace(id=2), EXAMPLE._replace(id=3)]
     records = attack_examples(arena_of(victim, resources), Flaky(part_of_speech=False), examples)
-    assert [record["outcome"] for record in records] == ["success", "error", "error", "error"]
-    assert "finite" in records[1]["note"] and "boom" in records[2]["note"] and "asyncio" in records[3]["note"]
+    assert [record.outcome for record in records] == ["success", "error", "error", "error"]
+    assert "finite" in records[1].note and "boom" in records[2].note and "asyncio" in records[3].note
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +139,7 @@ def model_arena(model, resources, precision="float32"):
 
 
 def essentials(records):
-    return [(record["outcome"], record["adversarial"], record["queries"]) for record in records]
+    return [(record.outcome, record.adversarial, record.queries) for record in records]
 
 
 def test_batching_changes_no_result(model, resources):
@@ -155,14 +157,14 @@ def test_edits_past_the_truncation_point_cost_queries_but_no_forward_pass(model,
     assert not arena.victim.is_random
     monkeypatch.setattr(model, "logits_of", lambda batch: rows.extend(batch) or logits_of(batch))
     (record,) = attack_examples(arena, TextFooler(part_of_speech=False, min_similarity=-1), [example])
-    assert record["queries"] > 100 and len(rows) == 2  # the referee's clean verdict, and the search's
+    assert record.queries > 100 and len(rows) == 2  # the referee's clean verdict, and the search's
 
 
 def test_flips_found_in_reduced_precision_hold_in_float32(model, resources):
     arena = model_arena(model, resources, "bfloat16")
     texts = [example.fields for example in demo_examples()]
     labels = np.array([example.label for example in demo_examples()])
-    logits, flipped = arena.victim.search(arena.victim.inputs(texts), labels)
+    logits, flipped = arena.victim.search(arena.victim.inputs(texts), lambda classes: classes != labels)
     exact = model.logits(texts)
     np.testing.assert_allclose(logits[flipped], exact[flipped], atol=1e-5)
     assert flipped.any() and np.abs(logits - exact)[~flipped].max() > 1e-4
@@ -179,7 +181,7 @@ def test_probabilities_and_logits_give_the_same_attack(model, resources):
         attack_examples(arena_of(each, resources), TEXTFOOLER, demo_examples()[:20])
         for each in (logits, probabilities)
     )
-    assert [record["outcome"] for record in first] == [record["outcome"] for record in second]
+    assert [record.outcome for record in first] == [record.outcome for record in second]
 
 
 def test_a_lucky_draw_is_no_success(resources):
@@ -194,4 +196,33 @@ def test_a_lucky_draw_is_no_success(resources):
     # One draw in ten is wrong, whatever the text.
     arena = arena_of(lambda texts: [[rng.normal(), 1.3] for _ in texts], resources)
     records = attack_examples(arena, Patient(), [EXAMPLE._replace(id=index) for index in range(30)])
-    assert arena.victim.is_random and {record["outcome"] for record in records} == {"failed"}
+    assert arena.victim.is_random and {record.outcome for record in records} == {"failed"}
+
+
+def test_gradients_come_in_batches_and_match_the_library(model, resources, tiny_checkpoint, monkeypatch):
+    found, calls, word_gradients = {}, [], model.word_gradients
+    monkeypatch.setattr(model, "word_gradients", lambda *given: calls.append(1) or word_gradients(*given))
+
+    class Asks(bench.Attack):
+        async def run(self, target):
+            found[target.id] = target, *await target.gradients([target.text.replace(1, "zzq")])
+
+    records = attack_examples(model_arena(model, resources), Asks(), demo_examples()[:8])
+    assert len(calls) == 1 and len(found) > 4 and {record.queries for record in records} == {1}
+    hf = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_checkpoint).eval()
+    for target, gradient in found.values():
+        words = hf.get_input_embeddings()(torch.tensor([gradient.ids])).detach().requires_grad_()
+        logits = hf(inputs_embeds=words).logits[0]
+        (expected,) = torch.autograd.grad(logits[1 - target.label] - logits[target.label], words)
+        np.testing.assert_allclose(gradient.slopes, expected[0], atol=1e-4, rtol=1e-3)
+        tokens = model.tokenizer.hf.convert_ids_to_tokens(gradient.ids)
+        assert [token for token, word in zip(tokens, gradient.words, strict=True) if word == 1] == [
+            "z",
+            "##z",
+            "##q",
+        ]
+        assert all(
+            word is None
+            for token, word in zip(tokens, gradient.words, strict=True)
+            if token in ("[CLS]", ",", ".")
+        )

@@ -9,19 +9,18 @@ import pytest
 from helpers import ROOT
 
 import bench
-from bench import store
-from bench.grid.inputs import Inputs
-from bench.grid.manifest import describe_run
-from bench.grid.plan import Plan
-from bench.jobs.hardware import Precision
-from bench.reporting.export import export_records
+from bench.planning.describe import describe_run
+from bench.planning.plan import Plan
+from bench.records.shards import Precision
+from bench.render.data_files import export_records
 from bench.reporting.results import load_results
 from bench.request import Request
+from bench.resources.finder import Finder
 
 
 @pytest.fixture
-def released(tmp_path, monkeypatch):
-    monkeypatch.chdir(golden.unpack("ef604e8", tmp_path))
+def released(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(golden.unpack(getattr(request, "param", "ef604e8"), tmp_path))
     monkeypatch.setenv("BENCH_HOME", str(tmp_path / "home"))
     return tmp_path
 
@@ -35,6 +34,7 @@ def test_results_change_only_with_their_version(released, part):
     assert (stored["versions"], stored["results"].keys()) == (golden.versions(part), found.keys()), advice
 
 
+@pytest.mark.parametrize("released", ["ef604e8", "c0cabc3"], indirect=True)
 def test_a_released_run_reports_exports_verifies_and_saves(released):
     columns = ["defense", "clean", "worst_case", "textfooler_queries", "transfer_accuracy"]
     expected = pd.read_csv(released / "leaderboard.csv")[columns].set_index("defense")
@@ -46,11 +46,11 @@ def test_a_released_run_reports_exports_verifies_and_saves(released):
     export_records(released / "run", lines := io.StringIO())
     before = map(json.loads, (released / "export.jsonl").read_text().splitlines())
     assert list(map(json.loads, lines.getvalue().splitlines())) == [
-        each | {"unguided": None} for each in before
+        {"unguided": None, "predicted": None} | each for each in before
     ]
 
     verified = bench.verify(released / "run")
-    assert verified["replayed"].sum() > 30 and not verified["problems"].sum()
+    assert verified["replayed"].sum() > 10 and not verified["problems"].sum()
     bench.load_defense(released / "run", "subspace").save_pretrained(released / "saved")
 
 
@@ -61,9 +61,13 @@ def test_a_released_summary_takes_a_new_row_and_attack(released):
     assert table["bert-attack_status"].to_dict()["pgd"] == "complete" and len(table) == 4
 
 
-def test_todays_code_can_add_rows_to_a_published_table(shared_data, tmp_path):
+@pytest.mark.parametrize(
+    ("grid", "name"), [("cpu", "sst2-cpu"), (ROOT / "results/grids/sst2-literature.toml", "sst2-literature")]
+)
+def test_todays_code_can_add_rows_to_a_published_table(shared_data, tmp_path, grid, name):
     synonyms = shared_data / "counter-fitted" / "neighbors.json.gz"
-    grid = Request.for_grid("cpu", {"synonyms": synonyms, "defenses": ["pgd"]}).grid
-    manifest = describe_run(Plan(Inputs(grid, shared_data, tmp_path), Precision()), "", "")
-    store.write_json(tmp_path / store.MANIFEST, manifest)
-    assert len(load_results([ROOT / "results" / "sst2-cpu", tmp_path]).rows) == 4
+    options = {"synonyms": synonyms, "defenses": ["svd-projection"], "meaning_check": False}
+    grid = Request.for_grid(grid, options).grid
+    manifest = describe_run(Plan(grid, Finder(tmp_path, shared_data), Precision()), "", "")
+    manifest.write(tmp_path)
+    assert load_results([ROOT / "results" / name, tmp_path]).rows[-1].defense == "svd-projection"

@@ -8,7 +8,7 @@ from helpers import bench_command, jobs_run, write
 
 import bench
 from bench.errors import BenchError
-from bench.grid.files import built_in_names
+from bench.grid.reading import built_in_names
 from bench.request import Request
 
 PAPER_DEFENSES = ["finetune", "pgd", "freelb", "infobert", "robustt", "subspace"]
@@ -33,6 +33,8 @@ PAPER_DEFENSES = ["finetune", "pgd", "freelb", "infobert", "robustt", "subspace"
             "subspace.rank: input should be greater than or equal to 1, not 0",
         ),
         ({"settings": {"subspace.base": "fgsm"}}, "'freelb', 'pgd' or 'none'"),
+        ({"settings": {"resources.synonims": "x"}}, "did you mean 'synonyms'"),
+        ({"settings": {"resources.lm_row": 50}}, "did you mean 'rows'"),
         ({"examples": 0}, "greater than or equal to 1"),
         ({"seeds": [1, 1]}, "more than once"),
         ({"seeds": list(range(10_000))}, "more than 20,000 rows"),
@@ -58,16 +60,15 @@ def test_a_mistake_is_reported_before_ray_or_transformers_is_imported(tmp_path):
     assert not re.search(r"\| +(ray|transformers)$", err, re.MULTILINE)
 
 
-@pytest.mark.parametrize("command", ["--help", "list"])
-def test_help_and_list_load_no_torch(command):
-    bench_command(command)
-    out, err = bench_command(command, PYTHONPROFILEIMPORTTIME=1)
-    assert not re.search(r"\| +(torch|pandas|ray)$", err, re.MULTILINE)
+def test_help_loads_no_torch():
+    out, err = bench_command("--help", PYTHONPROFILEIMPORTTIME=1)
+    assert "verify" in out and not re.search(r"\| +(torch|pandas|ray)$", err, re.MULTILINE)
+
+
+def test_the_list_has_every_kind():
+    out, _ = bench_command("list")
     assert all(
-        word in out
-        for word in (
-            ["subspace", "rank=5", "gbda", "mnli", "full", "literature"] if command == "list" else ["verify"]
-        )
+        word in out for word in ["subspace", "rank=5", "gbda", "masked_lm", "mnli", "full", "literature"]
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 from bench.data.load import Dataset
 from bench.errors import BenchError
 from bench.example import Example
-from bench.grid.checkpoints import GivenModel, match_labels
+from bench.planning.pairing import GivenModel, match_labels
 
 
 def data_with(labels):

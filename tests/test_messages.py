@@ -12,7 +12,7 @@ from helpers import BENCH, ROOT, bench_command, write
 
 import bench
 from bench.errors import BenchError
-from bench.models import hub
+from bench.models import finding
 
 
 def copy_of(model, folder, *left_out):
@@ -104,20 +104,22 @@ def test_output_is_utf8_in_any_locale(tmp_path, encoding):
 
 def test_a_built_in_model_is_pinned_recorded_and_then_found_offline(monkeypatch):
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    found = hub.find_model(name)
+    found = finding.find_model(name)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert hub.is_at_hand(name) and hub.find_model(name) == found
-    assert found.described()["revision"] == hub.REVISIONS[name]
+    assert finding.is_at_hand(name) and finding.find_model(name) == found
+    assert found.revision == finding.REVISIONS[name]
 
 
 def test_every_built_in_source_is_pinned():
-    from bench.data import hub as data_hub
+    from bench.data import catalog
     from bench.data.catalog import DATASETS
-    from bench.grid.files import built_in_names
+    from bench.grid.reading import built_in_names
     from bench.request import Request
 
     for name in built_in_names():
         grid = Request.for_grid(name, {}).grid
-        names = grid.resources
-        assert {grid.file.model, names.encoder, names.masked_lm, names.nli} <= hub.REVISIONS.keys()
-    assert {spec.source for spec in DATASETS.values() if spec.name != "demo"} <= data_hub.REVISIONS.keys()
+        assert {
+            grid.file.model,
+            *(grid.resource(each).source for each in ("encoder", "masked_lm", "nli")),
+        } <= finding.REVISIONS.keys()
+    assert {spec.source for spec in DATASETS.values() if spec.name != "demo"} <= catalog.REVISIONS.keys()

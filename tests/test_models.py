@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from bench.errors import BenchError
 from bench.models.classifier import Classifier
 from bench.models.encoder import SentenceEncoder
-from bench.models.hub import find_model
+from bench.models.finding import find_model
 from bench.models.masked_lm import MaskedLM
 from bench.models.tokens import Tokenizer
 
@@ -228,6 +228,28 @@ def test_a_base_whose_weights_do_not_match_is_refused(tiny_base, tmp_path, renam
         Classifier.from_base(tmp_path, ["a", "b"], 48, "cpu")
     with pytest.raises(BenchError, match="no fitting weights"):
         SentenceEncoder(tmp_path, 48, "cpu")
+
+
+def test_weights_that_would_be_ignored_are_refused(tiny_checkpoint, tmp_path):
+    folder = with_config(tiny_checkpoint, tmp_path / "shallow", num_hidden_layers=1)
+    with pytest.raises(BenchError, match="layer.1.* would ignore"):
+        Classifier.from_base(folder, ["a", "b"], 48, "cpu")
+    folder, weights = (
+        with_config(tiny_checkpoint, tmp_path / "more"),
+        load_file(tiny_checkpoint / "model.safetensors"),
+    )
+    save_file(
+        weights | {"cls.predictions.transform.weight": torch.ones(2)},
+        folder / "model.safetensors",
+        {"format": "pt"},
+    )
+    Classifier.from_checkpoint(folder, 48, "cpu")
+    save_file(weights | {"projector.weight": torch.ones(2)}, folder / "model.safetensors", {"format": "pt"})
+    with pytest.raises(BenchError, match="projector.weight.* would ignore"):
+        Classifier.from_checkpoint(folder, 48, "cpu")
+    (folder / "model.safetensors").write_bytes(b"short")
+    with pytest.raises(BenchError, match="in more are cut short"):
+        Classifier.from_checkpoint(folder, 48, "cpu")
 
 
 def test_a_base_of_another_shape_is_refused(tiny_base, tmp_path):

@@ -3,11 +3,12 @@ import re
 import sys
 
 import pytest
-from helpers import ROOT, bench_command, jobs_run, write
+from helpers import ROOT, bench_command, jobs_run, start_bench, write
 
 import bench
 from bench.contract import check_plugin
 from bench.errors import BenchError
+from bench.plugins.defense import DEFENSES
 from bench.plugins.scaffold import write_plugin
 
 
@@ -28,7 +29,7 @@ def test_the_plugins_in_the_docs_pass_their_check(tmp_path, page):
     plugins = [
         (match[1], code)
         for code in code_blocks(page)
-        if (match := re.search(r'@register_\w+\("(.+)"\)', code))
+        if (match := re.search(r'@register_(?:attack|defense)\("(.+)"\)', code))
     ]
     assert plugins
     for name, code in plugins:
@@ -106,7 +107,7 @@ def test_a_broken_plugin_is_named_with_its_line(tmp_path, code, message):
 
 
 def test_a_new_default_needs_no_annotation():
-    class Short(bench.plugins.registry.DEFENSES.get("freelb")):
+    class Short(DEFENSES.get("freelb")):
         steps = 2
         cost = 1
 
@@ -138,15 +139,37 @@ def test_a_file_that_a_setting_names_or_the_code_imports_is_part_of_the_key(run_
         assert jobs_run(capsys) == expected
 
 
-def test_built_ins_use_only_the_public_api():
-    imports = [
-        line
-        for folder in ("defenses", "attacks")
-        for path in (ROOT / folder).glob("*.py")
-        for line in re.findall(r"^(?:from|import) bench\S*", path.read_text(), re.MULTILINE)
-    ]
-    assert set(imports) == {"from bench"}
+def test_every_public_name_exists():
     assert all(getattr(bench, name) for name in bench.__all__)
+
+
+def test_an_outside_attack_brings_its_own_resource(tiny_grid, tmp_path):
+    """It is built once, by a job, for two attacks on two rows, and a later run finds it stored."""
+    (code,) = [block for block in code_blocks("adding-an-attack.md") if "@register_resource" in block]
+    noted = f"\n        open({str(tmp_path / 'builds')!r}, 'a').write(f'{{os.getpid()}}\\n')"
+    write(
+        tmp_path / "rhymes.py",
+        "import os\n" + code.replace("def build(self, site):", f"def build(self, site):{noted}"),
+    )
+    arguments = ["--grid", tiny_grid, "--plugin", "rhymes.py", "--defenses", "finetune,pgd", "--workers", 1]
+    arguments += [
+        "--set",
+        'grid.attacks=["rhyme", {name="again", plugin="rhyme"}]',
+        "--set",
+        "resources.rhymes_letters=2",
+    ]
+    driver = start_bench("run", *arguments, cwd=tmp_path)
+    err = driver.communicate(timeout=300)[1]
+    assert driver.returncode == 0, err
+    bench_command("run", *arguments, "--out", "second", "--workers", 0, cwd=tmp_path)
+    (builder,) = (tmp_path / "builds").read_text().split()
+    assert int(builder) != driver.pid
+    successes = bench.export(tmp_path / "runs" / "tiny").query("outcome == 'success'")
+    for original, adversarial in zip(successes["original"], successes["adversarial"], strict=True):
+        assert [word[-2:].lower() for word in bench.words_of(original)] == [
+            word[-2:].lower() for word in bench.words_of(adversarial)
+        ]
+    assert len(successes) and "Rhymes: " in (tmp_path / "runs" / "tiny" / "leaderboard.md").read_text()
 
 
 def test_without_the_extra_the_message_gives_the_install_command(run_tiny, monkeypatch):

@@ -3,9 +3,9 @@
 import pytest
 from helpers import ROOT
 
-from bench.reporting import document
-from bench.reporting.markdown import render_markdown
-from bench.reporting.ranking import make_boards
+from bench.metrics.ranking import make_boards
+from bench.render import document
+from bench.render.markdown import render_markdown
 from bench.reporting.results import load_results
 
 PUBLISHED = sorted(path.parent for path in ROOT.glob("results/*/summary.json"))

@@ -1,5 +1,6 @@
 """A stored result must come from the very code and stage that it is stored under."""
 
+import os
 import sys
 
 import pytest
@@ -97,7 +98,7 @@ def library(tmp_path, monkeypatch):
     (tmp_path / "library").mkdir()
     monkeypatch.syspath_prepend(tmp_path / "library")
     yield tmp_path / "library"
-    for name in ("helper", "tools", "tools.helper", "helped"):
+    for name in ("helper", "tools", "tools.helper", "tools.inner", "helped"):
         sys.modules.pop(name, None)
 
 
@@ -108,11 +109,13 @@ def library(tmp_path, monkeypatch):
         ("helper.py", "", "import helper"),
         ("helper.py", "import importlib; helper = importlib.import_module('helper')", ""),
         ("tools/helper.py", "from tools import helper", ""),
+        ("tools/__init__.py", "import tools.inner; import sys; helper = sys.modules['tools']", ""),
     ],
 )
 def test_an_edited_helper_is_run_afresh(run_tiny, library, tmp_path, capsys, file, at_top, inside):
     plugins = [write(tmp_path / "helped.py", PLUGIN.format(at_top, inside))]
     found = []
+    write(library / "tools" / "inner.py", "")
     for kept, jobs in ("999", 3), ("999  # a comment", 0), ("  1", 3):
         write(library / file, f"KEPT = {kept}")
         table = run_tiny(plugins=plugins, defenses=["helped"], examples=20, seeds=[len(file + at_top)]).table
@@ -129,6 +132,23 @@ def test_code_that_was_edited_after_its_import_is_refused(run_tiny, library, edi
     write(library / edited, (library / edited).read_text() + "\nMORE = 1")
     with pytest.raises(bench.BenchError, match=f"{edited} was edited after Python loaded it"):
         run_tiny(defenses=["helped"])
+
+
+def test_a_helper_that_was_edited_before_the_plugin_was_imported_is_refused(run_tiny, library):
+    write(library / "helper.py", "KEPT = 1")
+    __import__("helper")
+    write(library / "helper.py", "KEPT = 999")
+    write(library / "helped.py", PLUGIN.format("import helper", ""))
+    __import__("helped")
+    with pytest.raises(bench.BenchError, match="helper.py was edited after Python loaded it"):
+        run_tiny(defenses=["helped"])
+
+
+def test_a_helper_that_was_not_edited_stays_loaded(run_tiny, library, tmp_path):
+    os.utime(write(library / "helper.py", "KEPT = 998"), (0, 0))
+    helper = __import__("helper")
+    run_tiny(plugins=[write(tmp_path / "helped.py", PLUGIN.format("import helper", ""))], defenses=["helped"])
+    assert sys.modules["helper"] is helper
 
 
 def test_a_worker_that_imports_other_code_stores_nothing(tiny_grid, library, tmp_path):

@@ -13,7 +13,8 @@ import pytest
 
 from bench.errors import BenchError
 from bench.resources import counter_fitted, downloads, nltk_data, word_vectors
-from bench.resources.synonyms import load_synonyms, prepare_synonyms
+from bench.resources.builtin.synonyms import load_synonyms, prepare_synonyms
+from bench.resources.finder import Finder
 
 VECTORS = b"good 1 0\nfine 3 1\ndecent 1 1\nbad -1 0\n"
 TABLE = {"good": ["fine", "decent"], "fine": ["good", "decent"], "decent": ["fine", "good"], "bad": []}
@@ -228,9 +229,9 @@ def test_nltks_data_is_fetched_under_any_umask_and_through_a_proxy(server, home,
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{server.server_port}")
     server.length, usual = len(server.body), os.umask(0o002)
     try:
-        found = [nltk_data.find_nltk_data("stop_words", None) for _ in range(2)]
+        found = [nltk_data.find_nltk_data("stop_words", Finder(home)) for _ in range(2)]
         with pytest.raises(BenchError, match="checksum.*set NLTK_DATA"):
-            nltk_data.find_nltk_data("tagger", None)
+            nltk_data.find_nltk_data("tagger", Finder(home))
     finally:
         os.umask(usual)
     assert found[0] == found[1] and found[0].path.read_text() == "a\nthe\n" and server.downloads == 2

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
+from bench.resources.builtin.tagger import Tagger
+from bench.resources.finder import Finder
 from bench.resources.nltk_data import find_nltk_data
-from bench.resources.tagger import Tagger
 from bench.text import words_of
 
 
@@ -9,7 +12,9 @@ def test_tags_are_nltks(shared_data, monkeypatch):
     import nltk
 
     monkeypatch.setattr(nltk.data, "path", [str(shared_data.resolve() / "nltk_data")])
-    tagger = Tagger(*(find_nltk_data(kind, shared_data).path for kind in ("tagger", "tag_map")))
+    tagger = Tagger(
+        *(find_nltk_data(kind, Finder(Path(), shared_data)).path for kind in ("tagger", "tag_map"))
+    )
     for example in load_dataset(DATASETS["ag_news"], data_dir=shared_data, for_training=False).test[:20]:
         words = words_of(example.fields[0])[:12]
         assert [tagger.tag(words, at) for at in range(len(words))] == [

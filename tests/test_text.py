@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.engine.changes import count_changes, count_negations
-from bench.engine.limits import Limits
-from bench.protocols import PROTOCOLS
 from bench.text import Text, words_of
+from bench.threat.edits import count_changes, count_negations
+from bench.threat.protocol import PROTOCOLS, Limits
 
 quick = settings(derandomize=True, max_examples=300, deadline=None)
 SENTENCES = st.lists(st.sampled_from(["a", "b", "cc", "dd", ","]), max_size=9)

@@ -1,6 +1,5 @@
 """Planted fakes, the logit-scaling control, transfer, the meaning check and replay."""
 
-import json
 import os
 import shutil
 from itertools import pairwise
@@ -16,6 +15,8 @@ import bench
 from bench import store
 from bench.jobs.meaning import contradicts
 from bench.models.classifier import Classifier
+from bench.records.json_file import MANIFEST, as_json, read_json
+from bench.records.shards import result_path
 
 FAKES = """
 import numpy as np
@@ -143,7 +144,7 @@ def test_low_precision_changes_no_verdict_on_meaning(bases, precision):
 def finished(run_tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_HOME", str(tmp_path / "home"))
     run_tiny(defenses=["finetune", "pgd"], examples=20)
-    return tmp_path / "run", store.read_manifest(tmp_path / "run")
+    return tmp_path / "run", read_json(tmp_path / "run" / MANIFEST)
 
 
 def problems(folder):
@@ -173,13 +174,13 @@ def test_verify_notices_a_swapped_checkpoint(finished):
 def test_verify_notices_an_edited_record_even_with_its_checksums_redone(finished, edit, expected):
     folder, manifest = finished
     cell = manifest["rows"][0]["cells"]["textfooler"]
-    path = store.result_path(folder, cell["shards"][0])
-    shard = store.read_json(path)
+    path = result_path(folder, cell["shards"][0])
+    shard = read_json(path)
     record = next(record for record in shard["records"] if record["outcome"] == "success")
     record |= edit(record)
-    path.write_text(json.dumps(shard))
+    path.write_text(as_json(shard))
     assert "changed after it was written" in problems(folder)
     shard["digest"] = cell["digests"][0] = store.digest(shard["records"])
-    path.write_text(json.dumps(shard))
-    store.write_json(folder / store.MANIFEST, manifest)
+    path.write_text(as_json(shard))
+    store.write_text(folder / MANIFEST, as_json(manifest))
     assert expected in problems(folder)

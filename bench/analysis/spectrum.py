@@ -10,12 +10,13 @@ from torch import Tensor, nn
 
 from ..engine.shard import attack_examples
 from ..errors import BenchError
-from ..example import as_fields
-from ..grid.validation import validated
 from ..models.projection import principal_directions, projection
-from ..plugins.attack import Attack
-from ..plugins.registry import ATTACKS
-from .stored import RowFacts, StoredRun, TrainedDefense, example_of
+from ..plugins.attack import ATTACKS, Attack
+from ..records.manifest import StoredRow
+from ..records.shards import Record
+from ..registry.validation import validated
+from ..resources.resource import RESOURCES
+from .stored import StoredRun, TrainedDefense
 
 DIMENSIONS = (1, 2, 3, 5, 10, 20, 50, 100)
 MIN_SUCCESSES = 4
@@ -27,23 +28,19 @@ def overlap(first: Tensor, second: Tensor) -> float:
     return float((first @ second.T).square().sum() / len(first))
 
 
-def analyse(run: StoredRun, row: RowFacts, attack: str, fresh: int) -> dict[str, pd.DataFrame]:
+def analyse(run: StoredRun, row: StoredRow, attack: str, fresh: int) -> dict[str, pd.DataFrame]:
     """Subspaces are fitted on every other example, and accuracies are measured on the rest."""
-    records = [
-        record for shard in run.shards(row, attack) for record in shard if record["outcome"] != "error"
-    ]
+    records = [record for record in run.records(row, attack) if record.outcome != "error"]
     # Samples alternate between the classes, so they are halved within each.
-    records.sort(key=lambda record: record["label"])
-    fitting = [record for record in records[::2] if record["outcome"] == "success"]
+    records.sort(key=lambda record: record.label)
+    fitting = [record for record in records[::2] if record.outcome == "success"]
     if len(fitting) < MIN_SUCCESSES:
         raise BenchError(
-            f"{attack} has too few successes against {row['defense']} for a spectrum: attack more examples"
+            f"{attack} has too few successes against {row.defense} for a spectrum: attack more examples"
         )
     trained = run.load(row)
     if trained.defense.acts_at_inference():
-        raise BenchError(
-            f"{row['defense']} acts at inference, so its features do not explain its predictions"
-        )
+        raise BenchError(f"{row.defense} acts at inference, so its features do not explain its predictions")
     trained.model.freeze()
     clean, adversarial = _features(trained, fitting)
     sets = {"clean": clean, "adversarial": adversarial, "perturbation": adversarial - clean}
@@ -74,23 +71,20 @@ def analyse(run: StoredRun, row: RowFacts, attack: str, fresh: int) -> dict[str,
     }
 
 
-def _features(trained: TrainedDefense, records: list[dict[str, Any]]) -> tuple[Tensor, Tensor]:
+def _features(trained: TrainedDefense, records: list[Record]) -> tuple[Tensor, Tensor]:
     """Of the originals, and of the successes where there is one."""
-    attacked = [record["adversarial" if record["outcome"] == "success" else "original"] for record in records]
     features = trained.model.features(
-        [as_fields(text) for text in (*(each["original"] for each in records), *attacked)]
+        [each.example.fields for each in records] + [each.final for each in records]
     )
     return features[: len(records)], features[len(records) :]
 
 
 @torch.no_grad()
-def _magnitudes(
-    trained: TrainedDefense, records: list[dict[str, Any]], fitted: tuple[Tensor, ...]
-) -> pd.DataFrame:
+def _magnitudes(trained: TrainedDefense, records: list[Record], fitted: tuple[Tensor, ...]) -> pd.DataFrame:
     mean, _, directions = fitted
     project = projection(mean, directions[:MAGNITUDE_DIMENSION])
     clean, adversarial = _features(trained, records)
-    fooled = torch.tensor([record["outcome"] == "success" for record in records])
+    fooled = torch.tensor([record.outcome == "success" for record in records])
     clean, adversarial = clean[fooled], adversarial[fooled]
     columns = {}
     for stage, view in (("before", nn.Identity()), ("after", project)):
@@ -102,18 +96,18 @@ def _magnitudes(
 
 def _accuracies(
     run: StoredRun,
-    row: RowFacts,
+    row: StoredRow,
     attack_name: str,
     trained: TrainedDefense,
-    records: list[dict[str, Any]],
+    records: list[Record],
     fitted: dict[str, tuple[Tensor, Tensor, Tensor]],
     dimensions: list[int],
     fresh: int,
 ) -> Iterator[dict[str, Any]]:
     model, own_adapter = trained.model, trained.model.adapter
     attack = _attack(run, attack_name) if fresh else None
-    arena = run.arena(row, trained.victim, list(run.manifest["local"]["resources"]))
-    labels = torch.tensor([record["label"] for record in records])
+    arena = run.arena(row, trained.victim, attack.prepare()[0] if attack else ())
+    labels = torch.tensor([record.label for record in records])
     features = torch.stack(_features(trained, records)).to(model.device)
     spaces = [(name, size) for name in ("clean", "adversarial") for size in dimensions]
     for name, size in [("none", model.width), *spaces]:
@@ -121,13 +115,13 @@ def _accuracies(
         model.adapter = nn.Sequential(layer, own_adapter).to(model.device)
         with torch.no_grad():
             right = model.head(model.adapter(features)).argmax(-1).cpu() == labels
-        afresh = attack_examples(arena, attack, list(map(example_of, records[:fresh]))) if attack else []
+        afresh = attack_examples(arena, attack, [each.example for each in records[:fresh]]) if attack else []
         yield {
             "subspace": name,
             "dimension": size,
             "clean": 100 * float(right[0].float().mean()),
             "stored attacks": 100 * float(right.all(0).float().mean()),
-            "attacked afresh": 100 * np.mean([each["outcome"] == "failed" for each in afresh])
+            "attacked afresh": 100 * np.mean([each.outcome == "failed" for each in afresh])
             if afresh
             else np.nan,
             "examples": len(records),
@@ -136,8 +130,9 @@ def _accuracies(
 
 
 def _attack(run: StoredRun, name: str) -> Attack:
-    facts = run.manifest["attacks"][name]
-    attack = facts["plugin"] and validated(ATTACKS.get(facts["plugin"]), facts["settings"], name)
-    if not attack or "lm" in attack.needs or attack.surrogate():
+    facts = run.manifest.attacks[name]
+    attack = validated(ATTACKS.get(facts.plugin), facts.settings, name) if facts.plugin else None
+    at_hand = run.manifest.resources.keys() & RESOURCES.built_in_modules().keys()
+    if not attack or not at_hand.issuperset(attack.prepare()[0]) or attack.surrogate():
         raise BenchError(f"{name} cannot be run afresh here: choose a black-box attack, or pass --fresh 0")
     return attack

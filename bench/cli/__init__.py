@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ..errors import BenchError, os_problem
-from ..reporting.escape import printable
+from ..printing import printable
 from . import plugins, results, running
 
 app = typer.Typer(

@@ -16,17 +16,16 @@ Plugins = Annotated[
 ]
 Attacks = Annotated[str | None, Option(metavar="A,B", help="The attacks to run.")]
 Examples = Annotated[int | None, Option(metavar="N", help="How many examples to attack.")]
-Protocol = Annotated[str | None, Option(metavar="NAME", help="standard or literature.")]
-Settings = Annotated[
+ProtocolName = Annotated[str | None, Option(metavar="NAME", help="standard or literature.")]
+Assignments = Annotated[
     list[str] | None, Option("--set", metavar="NAME.KEY=VALUE", help="Change a setting. Repeatable.")
 ]
 Baseline = Annotated[str | None, Option(metavar="ROW", help="The row that others are tested against.")]
 MeaningCheck = Annotated[
     bool | None, Option("--meaning-check", help="Have an NLI model check the successes.")
 ]
-LM = Annotated[str | None, Option("--lm", metavar="MODEL", help="A causal language model for GBDA.")]
-LMCorpus = Annotated[
-    str | None, Option(metavar="FILE", help="Texts, one to a line, to build that model from.")
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="Of text files that are not UTF-8, as in cp1252.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="List the jobs, downloads and storage, and stop.")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster.")]
@@ -41,5 +40,5 @@ WorkersPerGpu = Annotated[
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="Fail a job silent for this long. Default: 1800.")
 ]
-Dataset = Annotated[str | None, Option(metavar="NAME", help="The dataset, if the run has several.")]
+DatasetName = Annotated[str | None, Option(metavar="NAME", help="The dataset, if the run has several.")]
 Seed = Annotated[int | None, Option(metavar="N", help="The seed. Default: the first.")]

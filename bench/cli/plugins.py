@@ -5,15 +5,15 @@ from typing import Annotated, Literal
 
 from typer import Argument
 
-from ..reporting.escape import print_lines
+from ..printing import print_lines
 from . import options as opt
 
 
 def list_all(plugins: opt.Plugins = None) -> None:
-    """Show the defenses, attacks, datasets, grids and protocols, with their settings."""
-    from ..listing import listing
+    """Show the defenses, attacks, resources, datasets, grids and protocols, with their settings."""
+    from .listing import entries
 
-    print_lines(listing(plugins or []))
+    print_lines(entries(plugins or []))
 
 
 def new(kind: Literal["defense", "attack"], name: str) -> None:

@@ -7,15 +7,15 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from .. import api
-from ..reporting.escape import print_lines, printable
+from ..printing import print_lines, printable
 from . import options as opt
 
-Row = Annotated[str, Option(metavar="ROW", help="The row's name in the table.")]
+RowName = Annotated[str, Option(metavar="ROW", help="The row's name in the table.")]
 
 
 def export(run_dir: opt.RunDir, format: Annotated[Literal["jsonl", "csv"], Option()] = "jsonl") -> None:
     """Print one record for each attacked example."""
-    from ..reporting.export import export_records
+    from ..render.data_files import export_records
 
     export_records(run_dir, sys.stdout, format)
 
@@ -26,7 +26,7 @@ def report(
     baseline: opt.Baseline = None,
 ) -> None:
     """Rebuild the tables and figures from the records, merging comparable runs."""
-    from ..reporting.terminal import print_leaderboard
+    from ..render.terminal import print_leaderboard
 
     print_leaderboard(api.rebuild_report(sources, out, baseline)[0], baseline)
 
@@ -49,9 +49,9 @@ def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
 
 def spectrum(
     run_dir: opt.RunDir,
-    defense: Row = "finetune",
+    defense: RowName = "finetune",
     attack: Annotated[str | None, Option(metavar="NAME", help="Default: the run's first.")] = None,
-    dataset: opt.Dataset = None,
+    dataset: opt.DatasetName = None,
     seed: opt.Seed = None,
     fresh: Annotated[
         int, Option(metavar="N", min=0, help="Examples to attack afresh at each dimension.")
@@ -73,9 +73,9 @@ def spectrum(
 
 def save(
     run_dir: opt.RunDir,
-    defense: Row,
+    defense: RowName,
     to: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
-    dataset: opt.Dataset = None,
+    dataset: opt.DatasetName = None,
     seed: opt.Seed = None,
     plugins: opt.Plugins = None,
 ) -> None:

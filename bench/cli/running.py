@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from ..errors import BenchError
-from ..reporting.escape import print_lines, printable
+from ..printing import print_lines, printable
 from . import options as opt
 
 if TYPE_CHECKING:
     from ..request import Request
 
 EXAMPLES_SHOWN = 5
+LM = Annotated[str | None, Option("--lm", metavar="MODEL", help="A causal language model for GBDA.")]
+LMCorpus = Annotated[
+    str | None, Option(metavar="FILE", help="Texts, one to a line, to build that model from.")
+]
 
 
 def run(
@@ -22,6 +26,7 @@ def run(
     ],
     out: opt.Out = None,
     data_dir: opt.DataDir = None,
+    encoding: opt.Encoding = None,
     synonyms: opt.Synonyms = None,
     plugins: opt.Plugins = None,
     defenses: Annotated[str | None, Option(metavar="A,B", help="The defenses to train.")] = None,
@@ -31,14 +36,14 @@ def run(
         str | None, Option(metavar="NAME|DIR", help="The pretrained model to train from.")
     ] = None,
     examples: opt.Examples = None,
-    protocol: opt.Protocol = None,
+    protocol: opt.ProtocolName = None,
     seeds: Annotated[str | None, Option(metavar="A,B", help="Training seeds.")] = None,
     split: Annotated[str | None, Option(metavar="test|dev", help="dev is for choosing settings.")] = None,
     baseline: opt.Baseline = None,
     meaning_check: opt.MeaningCheck = None,
-    lm: opt.LM = None,
-    lm_corpus: opt.LMCorpus = None,
-    settings: opt.Settings = None,
+    lm: LM = None,
+    lm_corpus: LMCorpus = None,
+    settings: opt.Assignments = None,
     dry_run: opt.DryRun = False,
     address: opt.Address = None,
     workers: opt.Workers = None,
@@ -68,14 +73,15 @@ def attack(
     ] = None,
     out: opt.Out = None,
     data_dir: opt.DataDir = None,
+    encoding: opt.Encoding = None,
     synonyms: opt.Synonyms = None,
     plugins: opt.Plugins = None,
     examples: opt.Examples = None,
-    protocol: opt.Protocol = None,
+    protocol: opt.ProtocolName = None,
     meaning_check: opt.MeaningCheck = None,
-    lm: opt.LM = None,
-    lm_corpus: opt.LMCorpus = None,
-    settings: opt.Settings = None,
+    lm: LM = None,
+    lm_corpus: LMCorpus = None,
+    settings: opt.Assignments = None,
     dry_run: opt.DryRun = False,
     address: opt.Address = None,
     workers: opt.Workers = None,
@@ -105,7 +111,7 @@ def _listed(text: str) -> list[str]:
 
 
 def _parsed(arguments: dict[str, Any], but: tuple[str, ...]) -> dict[str, Any]:
-    from ..grid.changes import parse_assignments
+    from ..grid.overrides import parse_assignments
 
     given = {name: value for name, value in arguments.items() if name not in but and value is not None}
     lists = {
@@ -115,7 +121,7 @@ def _parsed(arguments: dict[str, Any], but: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _carry_out(request: Request, dry_run: bool, examples_shown: int) -> None:
-    from ..reporting.terminal import print_examples, print_leaderboard
+    from ..render.terminal import print_examples, print_leaderboard
 
     if dry_run:
         print_lines(request.describe())

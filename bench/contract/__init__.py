@@ -7,7 +7,9 @@ from pathlib import Path
 from unittest import mock
 
 from ..errors import unknown_name
-from ..plugins.registry import ATTACKS, DEFENSES, load_file
+from ..plugins.attack import ATTACKS
+from ..plugins.defense import DEFENSES
+from ..registry.registry import load_file
 from .attack import check_attack
 from .defense import check_defense
 from .tiny import write_tiny_grid

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.shard import attack_examples
-from ..engine.victim import Victim
-from ..example import Example, Fields
+from ..example import Example, Fields, as_fields
 from ..jobs.attacking import AttackJob
 from ..jobs.workspace import Workspace
-from ..protocols import PROTOCOLS, Protocol
-from .tiny import completed, require, tiny_request
+from ..records.shards import Record
+from ..threat.protocol import PROTOCOLS, Protocol
+from ..victims.victim import Victim
+from .tiny import completed, require, tiny_grid
 
 SENTENCE = "The  Film\twas (really) WONDERFUL, and the café's food: delicious!! "
 ODD_TEXTS = [
@@ -31,12 +32,12 @@ BUDGETS = (1, 5, 100)
 
 
 def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
-    run = completed(tiny_request(grid, out, attacks=[name]))
+    plan = completed(tiny_grid(grid, attacks=[name]), out)
     yield "it runs in a grid"
-    node = next(node for node in run.plan.nodes if isinstance(node.job, AttackJob))
+    node = next(node for node in plan.nodes if isinstance(node.job, AttackJob))
     job: Any = node.job
 
-    def attacked(texts: Sequence[Fields], protocol: Protocol, frail: bool = False) -> list[dict[str, Any]]:
+    def attacked(texts: Sequence[Fields], protocol: Protocol, frail: bool = False) -> list[Record]:
         arena = dataclasses.replace(job.arena(Workspace(), node.upstream), protocol=protocol)
         if frail:
             arena.victim = _fooled_by_any_edit(arena.victim, texts[0])
@@ -47,10 +48,10 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
             arena, job.attack, list(map(Example, range(len(texts)), texts, labels, strict=True))
         )
         for record in records:
-            require(record["outcome"] != "error", f"on {str(record['original'])[:50]!r}: {record['note']}")
+            require(record.outcome != "error", f"on {str(record.original)[:50]!r}: {record.note}")
             require(
-                not record["note"] or record["outcome"] == "not_applicable",
-                f"the referee found that {record['note']}",
+                not record.note or record.outcome == "not_applicable",
+                f"the referee found that {record.note}",
             )
         return records
 
@@ -65,25 +66,23 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
     first = attacked(sentences, standard)
     for record in first:
         require(
-            _is_spliced(record["original"], record["adversarial"]),
+            _is_spliced(record.example.fields[0], as_fields(record.adversarial or record.original)[0]),
             "it changed the case or spacing of other words",
         )
     for record in attacked([(SENTENCE, text) for (text,) in sentences], standard):
-        require(
-            not record["adversarial"] or record["adversarial"][0] == SENTENCE, "it changed a protected text"
-        )
+        require(not record.adversarial or record.adversarial[0] == SENTENCE, "it changed a protected text")
     yield "untouched characters and a pair's protected text come back as they were"
 
     tries = (attacked([each.fields], PROTOCOLS["literature"], frail=True)[0] for each in job.shard.examples)
     require(
-        any(record["outcome"] == "success" for record in tries),
+        any(record.outcome == "success" for record in tries),
         "it never fools a victim that any edit would fool: return the edited text",
     )
     yield "it fools a victim that any edit would fool"
 
     for budget in BUDGETS:
         records = attacked(sentences, dataclasses.replace(standard, max_queries=budget))
-        require(all(record["queries"] <= budget for record in records), f"it overspent a budget of {budget}")
+        require(all(record.queries <= budget for record in records), f"it overspent a budget of {budget}")
     yield "it keeps to its query budget"
 
     require(attacked(sentences, standard) == first, "a second run gave other results: draw from target.rng")
@@ -97,8 +96,8 @@ def _fooled_by_any_edit(victim: Victim, original: Fields) -> Victim:
     )
 
 
-def _is_spliced(original: str, edited: str | None) -> bool:
-    old, new = (re.findall(r"\w+|\W", text) for text in (original, edited or original))
+def _is_spliced(original: str, edited: str) -> bool:
+    old, new = (re.findall(r"\w+|\W", text) for text in (original, edited))
     blocks = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     differing = [("".join(old[a:b]), "".join(new[c:d])) for kind, a, b, c, d in blocks if kind != "equal"]
     return not any(before.lower().split() == after.lower().split() for before, after in differing)

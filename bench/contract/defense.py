@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from .. import seeds
-from ..api import load_defense
-from ..engine.victim import Victim
+from ..analysis.stored import StoredRun
 from ..models.classifier import Classifier
-from .tiny import completed, require, tiny_request
+from ..victims.victim import Victim
+from .tiny import completed, require, tiny_grid
 
 TEXTS = [("A warm, funny film.",), ("Dull.",), ("",), ("Ünïcödé 好 🙂 [SEP] " + "word " * 300,)]
 PAIRS = [("A warm, funny film.", "It is good."), ("Dull.", "")]
 
 
 def check_defense(name: str, grid: Path, out: Path) -> Iterator[str]:
-    request = tiny_request(grid, out, defenses=[name])
-    defense: Any = request.grid.all_rows[0].defense
+    checked = tiny_grid(grid, defenses=[name])
+    defense: Any = checked.all_rows[0].defense
     train, trained = defense.train, []
 
     def train_and_keep(training: Any) -> Classifier:
@@ -26,11 +26,13 @@ def check_defense(name: str, grid: Path, out: Path) -> Iterator[str]:
         return trained[-1]
 
     defense.train = train_and_keep
-    (row,) = completed(request).results.rows
+    completed(checked, out)
+    stored = StoredRun(out)
+    (row,) = stored.manifest.rows
     idle = row.without_gradient or []
     require(not idle, f"these are trainable, but never get a gradient: {', '.join(idle[:5])}")
     yield "it trains, is saved and can be attacked"
-    victims = Victim.of_model(trained[-1].eval(), defense, TEXTS), load_defense(out, name).victim
+    victims = Victim.of_model(trained[-1].eval(), defense, TEXTS), stored.load(row).victim
     for texts in (TEXTS, PAIRS):
         before, after = (_logits(victim, texts) for victim in victims)
         require(

@@ -12,8 +12,11 @@ import torch
 from ..data.catalog import DATASETS
 from ..data.load import load_dataset
 from ..errors import BenchError
-from ..request import Request
-from ..runner import Run
+from ..execution.placement import Placement
+from ..execution.run import run_grid
+from ..grid.grid import Grid
+from ..grid.reading import read_grid
+from ..planning.plan import Plan
 
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 GRID = """
@@ -70,14 +73,14 @@ def write_tiny_grid(folder: Path) -> Path:
     return folder / "tiny.toml"
 
 
-def tiny_request(grid: Path, out: Path, **options: Any) -> Request:
-    return Request.for_grid(grid, {"out": out, "workers": 0, **options})
+def tiny_grid(path: Path, **changes: Any) -> Grid:
+    return Grid("tiny", read_grid(str(path)) | changes)
 
 
-def completed(request: Request) -> Run:
-    run = request.run("bench check")
-    require(not run.problems, "; ".join(run.problems))
-    return run
+def completed(grid: Grid, out: Path) -> Plan:
+    with run_grid(grid, out, None, Placement(workers=0), "bench check") as plan:
+        require(not plan.problems, "; ".join(plan.problems))
+        return plan
 
 
 def require(condition: object, problem: str) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..errors import BenchError, unknown_name
 
-FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet")
+WORKBOOKS = (".xlsx", ".xls", ".ods")
+FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", *WORKBOOKS)
 _HUB_ID = re.compile(r"(?P<source>\w[\w.-]*/\w[\w.-]*)(:(?P<config>[^:/]+))?")
 
 
@@ -29,6 +30,7 @@ class DatasetSpec:
     download_mb: float | None = None
     overlapping: bool = False  # training rows are overlapping phrases of the same sentences
     revision: str | None = None  # on the Hub; None: the pinned one for a built-in source, else the latest
+    encoding: str = "utf-8"  # of text files
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -47,6 +49,10 @@ class DatasetSpec:
             return f"max_length must be positive, not {self.max_length}"
         if self.train is not None and self.train == self.test:
             return f"train and test are both the split {self.train!r}"
+        try:
+            "".encode(self.encoding)  # unlike codecs.lookup, this refuses codecs such as "hex"
+        except LookupError, ValueError:
+            return f"unknown encoding {self.encoding!r}: use a name such as utf-8, cp1252, latin-1 or utf-16"
         return None
 
     @property
@@ -56,9 +62,7 @@ class DatasetSpec:
     @property
     def editable_index(self) -> int:
         """The position in `Example.fields` of the text that attacks may edit."""
-        return [fold(column) for column in self.text_columns].index(
-            fold(self.editable or self.text_columns[-1])
-        )
+        return list(map(fold, self.text_columns)).index(fold(self.editable or self.text_columns[-1]))
 
 
 def fold(name: str) -> str:
@@ -110,6 +114,11 @@ _BUILT_IN = (
 )
 # fmt: on
 DATASETS = {spec.name: spec for spec in _BUILT_IN}
+REVISIONS = {
+    "fancyzhx/ag_news": "eb185aade064a813bc0b7f42de02595523103ca4",
+    "nyu-mll/glue": "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c",
+    "stanfordnlp/imdb": "e6281661ce1c48d982bc483cf8a173c1bbeb5d31",
+}
 
 
 def dataset_spec(name_or_path: str) -> DatasetSpec:

@@ -1,21 +1,22 @@
 """Loading a dataset as training, dev and test examples."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import BenchError
 from ..example import Example
 from .catalog import DatasetSpec
-from .labels import find_classes, parse_labels
-from .rows import to_examples
-from .sources import read_tables
+from .labels import Classes, find_classes
+from .sheet import MAX_TEXT_CHARACTERS, Sheet, count, excerpt, lacks_text, listing
+from .sources import read_sheets
 from .splits import apart_from, hold_out, stratified_order, without_repeats
-from .table import count, listing
 
 MAX_DEV_PERCENT = 10
 TEST_PERCENT = 20  # of a source that has no test split
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can hold half an emoji, on which tokenisers crash
 
 
 @dataclass
@@ -31,19 +32,21 @@ class Dataset:
 
 
 def load_dataset(
-    spec: DatasetSpec, *, data_dir: Path | None, for_training: bool, dev_examples: int = 500, seed: int = 0
+    spec: DatasetSpec,
+    *,
+    data_dir: Path | None,
+    for_training: bool,
+    dev_examples: int = 500,
+    seed: int = 0,
+    mapped: Collection[str] = (),
 ) -> Dataset:
     """Without `for_training`, only the test split is read, and a single file is all test."""
     if dev_examples < 0:
         raise BenchError(f"the number of dev examples cannot be negative, but is {dev_examples}")
-    columns = [parse_labels(table) for table in read_tables(spec, data_dir, for_training=for_training)]
-    classes = find_classes(columns, spec.labels, for_training=for_training)
-    notes = list(classes.notes)
-    splits = []
-    for column in columns:
-        examples, dropped = to_examples(column, classes)
-        splits.append(examples)
-        notes += column.table.notes + dropped
+    sheets = read_sheets(spec, data_dir, for_training=for_training)
+    classes = find_classes(sheets, spec.labels, for_training, mapped)
+    splits = [_to_examples(sheet, classes) for sheet in sheets]
+    notes = classes.notes + [note for sheet in sheets for note in sheet.notes]
 
     def note_dropped(number: int, noun: str, reason: str) -> None:
         if number:
@@ -51,9 +54,8 @@ def load_dataset(
 
     def set_aside(examples: list[Example], size: int, split: str) -> tuple[list[Example], list[Example]]:
         held, rest, removed = hold_out(examples, size, seed, overlapping=spec.overlapping)
-        note_dropped(
-            removed, "training row", f"{'overlapping' if spec.overlapping else 'repeating'} a {split} row"
-        )
+        verb = "overlapping" if spec.overlapping else "repeating"
+        note_dropped(removed, "training row", f"{verb} a {split} row")
         return held, rest
 
     train: list[Example] = []
@@ -71,7 +73,7 @@ def load_dataset(
     train, dev, test = (stratified_order(split, seed) for split in (train, dev, test))
     distinct = without_repeats(test)
     note_dropped(len(test) - len(distinct), "test row", "repeating another, since a text counts once")
-    return Dataset(classes.names, train, dev, distinct, notes, columns[-1].table.revision)
+    return Dataset(classes.names, train, dev, distinct, notes, sheets[-1].revision)
 
 
 def absent_classes(names: Sequence[str], split: Sequence[Example], size: int, place: str) -> list[str]:
@@ -95,7 +97,35 @@ def _check_trained_classes(
         raise BenchError(
             f"dataset {spec.name!r}: training needs rows of two classes or more (found: {found})"
         )
-    untrained = sorted({example.label for example in test} - trained)
-    if untrained:
-        return [f"classes in test with no training rows: {listing([names[label] for label in untrained])}"]
-    return []
+    untrained = [names[label] for label in sorted({example.label for example in test} - trained)]
+    return [f"classes in test with no training rows: {listing(untrained)}"] if untrained else []
+
+
+def _to_examples(sheet: Sheet, classes: Classes) -> list[Example]:
+    """The usable rows. The others are counted in the sheet's notes."""
+    examples = [
+        Example(index, tuple(_text(cell, sheet, index) for cell in row[:-1]), classes.ids[label])
+        for index, (row, label) in enumerate(zip(sheet.rows, sheet.labels, strict=True))
+        if label in classes.ids
+    ]
+    if not examples:
+        raise BenchError(f"{sheet.origin} has no row with both a text and a label")
+    textless = sum(map(lacks_text, sheet.rows))
+    if unlabelled := len(sheet.rows) - len(examples) - textless:
+        sheet.notes.append(f"{sheet.origin}: {count(unlabelled, 'unlabelled row')} dropped")
+    if textless:
+        sheet.notes.append(f"{sheet.origin}: {count(textless, 'row')} with an empty text dropped")
+    return examples
+
+
+def _text(cell: object, sheet: Sheet, index: int) -> str:
+    if not isinstance(cell, str | int | float):
+        problem = f"{excerpt(cell)} is not a text: check the text column"
+    elif len(text := str(cell)) > MAX_TEXT_CHARACTERS:
+        limit = f"the limit is {MAX_TEXT_CHARACTERS:,}"
+        problem = f"the text has {len(text):,} characters, and {limit}: shorten it or remove the row"
+    elif half := _HALF_CHARACTER.search(text):
+        problem = f"the text has half a character, {half[0]!r}: remove it"
+    else:
+        return text
+    raise BenchError(f"{sheet.place(index)}: {problem}")

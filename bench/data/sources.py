@@ -1,35 +1,37 @@
-"""Finding a dataset's training and test tables: in a file, in a folder or on the Hub."""
+"""Finding a dataset's training and test sheets: in a file, in a folder or on the Hub."""
 
 import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from ..errors import BenchError, unknown_name
-from .catalog import DATASETS, FILE_SUFFIXES, DatasetSpec, file_format, file_stem, fold, local_path
-from .files import read_file
-from .hub import hub_splits
-from .labels import has_labels
-from .table import MissingColumn, Table
-
-Splits = dict[str, Callable[[], Table]]
-"""A reader for each split, so that only those in use are read."""
+from .catalog import DATASETS, FILE_SUFFIXES, WORKBOOKS, DatasetSpec, file_format, file_stem, fold, local_path
+from .columns import MissingColumn
+from .formats import read_file
+from .from_hub import hub_splits
+from .labels import UNLABELLED
+from .sheet import Sheet, SplitReaders
 
 _TEST_SPLITS = ("test", "validation", "valid", "val", "dev")
 _SHARD_SUFFIX = re.compile(r"-\d+-of-\d+(-\w+)?$")  # train-00000-of-00002.parquet
+# By source, because a user's own file may be called imdb too.
+_BUILT_IN = {(spec.source, spec.config): spec for spec in DATASETS.values() if spec.name != "demo"}
 
 
-def read_tables(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool) -> list[Table]:
-    """[train, test], or one table: the test split alone, or a source that has no splits."""
-    if data_dir is not None and (name := _built_in_name(spec)):
+def read_sheets(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool) -> list[Sheet]:
+    """[train, test], or one sheet: the test split alone, or a source that has no splits."""
+    if data_dir is not None and (known := _BUILT_IN.get((spec.source, spec.config))):
         wanted = [spec.train or "train"] if for_training else []
-        wanted.append(spec.test or DATASETS[name].test or "test")
-        return [_read_offline_copy(data_dir / name / f"{split}.jsonl.gz", spec) for split in wanted]
+        wanted.append(spec.test or known.test or "test")
+        copies = [data_dir / known.name / f"{split}.jsonl.gz" for split in wanted]
+        if missing := [copy for copy in copies if not copy.is_file()]:
+            raise BenchError(f"no such file: {missing[0]} (--data-dir must hold <dataset>/<split>.jsonl.gz)")
+        return [read_file(copy, spec.columns, "utf-8") for copy in copies]
     path = local_path(spec.source)
     if path is not None and not path.is_dir():
         if spec.train or spec.test:
             raise BenchError(f"{path.name} is one file and has no splits: remove train and test")
-        return [read_file(path, spec.columns)]
+        return [read_file(path, spec.columns, spec.encoding)]
     splits = hub_splits(spec) if path is None else _folder_splits(path, spec)
     if len(splits) == 1 and not spec.test:
         return [_read_split(splits, spec.train or next(iter(splits)))]
@@ -44,43 +46,27 @@ def read_tables(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool)
     return [_read_split(splits, train_name), test] if for_training else [test]
 
 
-def _built_in_name(spec: DatasetSpec) -> str | None:
-    """Matched by source, because a user's own file may be called imdb too."""
-    for known in DATASETS.values():
-        if (known.source, known.config) == (spec.source, spec.config) and known.name != "demo":
-            return known.name
-    return None
-
-
-def _read_offline_copy(path: Path, spec: DatasetSpec) -> Table:
-    if not path.is_file():
-        raise BenchError(f"no such file: {path} (--data-dir must hold <dataset>/<split>.jsonl.gz)")
-    return read_file(path, spec.columns)
-
-
-def _read_split(splits: Splits, name: str) -> Table:
+def _read_split(splits: SplitReaders, name: str) -> Sheet:
     for split, read in splits.items():
         if fold(split) == fold(name):
             return read()
     raise unknown_name("split", name, splits)
 
 
-def _default_test(splits: Splits, train_name: str, spec: DatasetSpec) -> Table | None:
+def _default_test(splits: SplitReaders, train_name: str, spec: DatasetSpec) -> Sheet | None:
     """The first usual test split that has labels; None if the training split is all there is to use."""
     others = [fold(name) for name in splits if fold(name) != fold(train_name)]
     unlabelled: list[str] = []
     for name in (name for name in _TEST_SPLITS if name in others):
         try:
-            table = _read_split(splits, name)
+            sheet = _read_split(splits, name)
         except MissingColumn as error:
             if error.column != spec.label_column:
                 raise
         else:
-            if has_labels(table):
-                table.notes += [
-                    f"split {skipped!r} has no labels: {name!r} is used" for skipped in unlabelled
-                ]
-                return table
+            if set(sheet.labels) - {None, UNLABELLED}:
+                sheet.notes += [f"split {each!r} has no labels: {name!r} is used" for each in unlabelled]
+                return sheet
         unlabelled.append(name)
     if len(unlabelled) < len(others):
         raise BenchError(
@@ -90,26 +76,36 @@ def _default_test(splits: Splits, train_name: str, spec: DatasetSpec) -> Table |
     return None
 
 
-def _folder_splits(folder: Path, spec: DatasetSpec) -> Splits:
+def _folder_splits(folder: Path, spec: DatasetSpec) -> SplitReaders:
+    paths = [
+        path
+        for path in sorted(folder.iterdir())
+        if file_format(path) in FILE_SUFFIXES
+        and not path.name.startswith((".", "~$"))
+        and fold(file_stem(path)) not in ("readme", "license")
+    ]
     files: dict[str, list[Path]] = {}
-    for path in sorted(folder.iterdir()):
-        is_data = file_format(path) in FILE_SUFFIXES and not path.name.startswith((".", "~$"))
-        if is_data and fold(file_stem(path)) not in ("readme", "license"):
-            files.setdefault(fold(_SHARD_SUFFIX.sub("", file_stem(path))), []).append(path)
+    for path in sorted(paths, key=lambda path: file_format(path) in WORKBOOKS):
+        name = fold(_SHARD_SUFFIX.sub("", file_stem(path)))
+        # A workbook beside other data files is usually what they were exported from, or notes on them.
+        is_spare = name in files or name not in ("train", *_TEST_SPLITS)
+        if not (
+            file_format(path) in WORKBOOKS
+            and is_spare
+            and any(file_format(each) not in WORKBOOKS for each in paths)
+        ):
+            files.setdefault(name, []).append(path)
     if not files:
         raise BenchError(f"{folder} holds no split files, such as train.csv and test.csv")
     return {name: partial(_read_shards, name, paths, spec) for name, paths in files.items()}
 
 
-def _read_shards(split: str, paths: list[Path], spec: DatasetSpec) -> Table:
+def _read_shards(split: str, paths: list[Path], spec: DatasetSpec) -> Sheet:
     if len(paths) == 1:
-        return read_file(paths[0], spec.columns)
+        return read_file(paths[0], spec.columns, spec.encoding)
     if not all(_SHARD_SUFFIX.search(file_stem(path)) for path in paths):
         raise BenchError(f"{' and '.join(path.name for path in paths)} are the same split: keep one")
-    shards = [read_file(path, spec.columns) for path in paths]
-    return Table(
-        f"split {split!r}",
-        [row for shard in shards for row in shard.rows],
-        class_names=shards[0].class_names,
-        notes=[note for shard in shards for note in shard.notes],
-    )
+    shards = [read_file(path, spec.columns, spec.encoding) for path in paths]
+    rows = [row for shard in shards for row in shard.rows]
+    notes = [note for shard in shards for note in shard.notes]
+    return Sheet(f"split {split!r}", rows, class_names=shards[0].class_names, notes=notes)

@@ -1,1 +1,1 @@
-"""The batched attack engine and its referee."""
+"""The batched search."""

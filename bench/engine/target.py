@@ -10,12 +10,14 @@ import numpy as np
 from .. import seeds
 from ..example import Example, Fields
 from ..models.classifier import Classifier
-from ..protocols import Protocol
+from ..models.tokens import Encoded
 from ..resources.bundle import Resources
 from ..text import Text, fields_of
-from .limits import Limits
-from .requests import merged
-from .victim import Victim, search_scores
+from ..threat.goal import Goal
+from ..threat.protocol import Limits, Protocol
+from ..threat.referee import Referee
+from ..victims.victim import Victim
+from .merging import merged
 
 
 class OutOfQueries(Exception):
@@ -33,7 +35,13 @@ class Scored[AnyText: (Text, Fields, str)](NamedTuple):
     logits: np.ndarray
 
 
-@dataclass
+class Gradient(NamedTuple):
+    ids: tuple[int, ...]
+    words: list[int | None]  # the index of the word that each token belongs to, if any
+    slopes: np.ndarray  # of the logit margin by each token's word embedding, as [tokens, width]
+
+
+@dataclass(eq=False)
 class Arena:
     """What all the examples of a shard share."""
 
@@ -47,6 +55,14 @@ class Arena:
     shared: dict[Hashable, Any] = field(default_factory=dict)
     bypassed: bool = False  # whether an attack took the model from under an inference-time defense
 
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.protocol.score)
+
+    @property
+    def referee(self) -> Referee:
+        return Referee(self.victim, self.goal, self.resources, self.seed)
+
     def limits(self, original: Fields, frozen_column: str | None = None) -> Limits:
         editable = tuple(range(len(original)))
         if self.protocol.one_field:
@@ -55,17 +71,17 @@ class Arena:
             editable = tuple(index for index in editable if self.columns[index] != frozen_column)
         return Limits(self.protocol, original, editable)
 
-
-class _Scorer:
-    """A service. It is equal across examples, which is what lets the engine merge their requests."""
-
-    def __init__(self, arena: Arena) -> None:
-        self.victim, self.kind = arena.victim, arena.protocol.score
-
-    def __call__(self, items: list[tuple[Hashable, int]]) -> Iterable[tuple[float, bool, np.ndarray]]:
+    def score(self, items: list[tuple[Hashable, int]]) -> Iterable[tuple[float, bool, np.ndarray]]:
+        """For each input and label, the nearness, whether it is a flip, and the logits."""
         inputs, labels = [item[0] for item in items], np.array([item[1] for item in items])
-        logits, flipped = self.victim.search(inputs, labels)
-        return zip(search_scores(logits, labels, self.kind).tolist(), flipped.tolist(), logits, strict=True)
+        logits, flipped = self.victim.search(inputs, lambda classes: self.goal.is_reached(classes, labels))
+        return zip(self.goal.nearness(logits, labels).tolist(), flipped.tolist(), logits, strict=True)
+
+    def gradients(self, items: list[tuple[Encoded, int]]) -> list[np.ndarray]:
+        """For each text and label, the margin's gradient at each token."""
+        model = self.surrogate or self.victim.model
+        assert model is not None
+        return model.word_gradients(items, self.goal.slope)
 
 
 class Target:
@@ -138,7 +154,7 @@ class Target:
             raise OutOfQueries
         texts = texts[: int(min(len(texts), self.queries_left))]
         self.queries += len(texts)
-        victim, scorer = self._arena.victim, self.shared(_Scorer, lambda: _Scorer(self._arena))
+        victim, scorer = self._arena.victim, self._arena.score
         items = [(item, self.label) for item in victim.inputs([fields_of(text) for text in texts])]
         answers = await (
             merged(scorer, items) if victim.is_random else _remembered(self._scores, scorer, items)
@@ -146,6 +162,15 @@ class Target:
         if len(self._levels) < 2:
             self._levels.update(score for score, flipped, _ in answers if not flipped)
         return [Scored(text, *answer) for text, answer in zip(texts, answers, strict=True)]
+
+    async def gradients(self, texts: Sequence[Text]) -> list[Gradient]:
+        """Through `model`, in batches with those of other examples. They count as no queries."""
+        read = [self.model.tokenizer.with_offsets(text.fields) for text in texts]
+        slopes = await merged(self._arena.gradients, [(encoded, self.label) for encoded, _ in read])
+        return [
+            Gradient(encoded.ids, [place and text.word_at(*place) for place in places], rows)
+            for text, (encoded, places), rows in zip(texts, read, slopes, strict=True)
+        ]
 
     async def vectors(self, texts: Sequence[str]) -> np.ndarray:
         """The sentence encoder's unit vectors."""
@@ -162,14 +187,14 @@ class Target:
 
     async def predict_pieces(self, text: Text, index: int, count: int) -> list[list[tuple[str, float]]]:
         """For each piece of a word, left unmasked, the masked LM's top tokens and log-probabilities."""
-        lm = self.resources.masked_lm
+        masked = self.resources.masked_lm
         if self._reading is None or self._reading[0] is not text:
-            encoded, places = lm.tokenizer.with_offsets((text.joined,))
-            self._reading = text, places, (await merged(lm.read, [encoded]))[0]
+            encoded, places = masked.tokenizer.with_offsets((text.joined,))
+            self._reading = text, places, (await merged(masked.read, [encoded]))[0]
         _, places, states = self._reading
         start, end = text.joined_span(index)
         pieces = [at for at, place in enumerate(places) if place and place[1] < end and place[2] > start]
-        return (await merged(lm.predict, [(states[pieces], count)]))[0] if pieces else []
+        return (await merged(masked.predict, [(states[pieces], count)]))[0] if pieces else []
 
     async def allowed[AnyText: (Text, Fields, str)](self, texts: Sequence[AnyText]) -> list[bool]:
         """Whether each text is within the protocol's limits. This costs no query."""

@@ -12,7 +12,7 @@ from unittest import mock
 
 from ..errors import BenchError, last_line
 from ..jobs.hardware import Hardware, probe, usable_cores
-from ..plugins.registry import modules_to_ship
+from ..registry.registry import modules_to_ship
 from .placement import Placement, pool_size
 from .pool import InlinePool, Pool
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..jobs.hardware import Hardware
-from ..plugins.base import setting
+from ..registry.plugin import setting
 
 GIGABYTES_PER_CPU_WORKER = 4
 GIGABYTES_PER_GPU_WORKER = 16

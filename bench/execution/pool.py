@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -11,7 +11,8 @@ import torch
 from ..errors import FatalError
 from ..jobs.base import Job, Node, Upstream
 from ..jobs.workspace import Workspace
-from ..plugins.registry import describe_error
+from ..records.shards import JobResult
+from ..registry.registry import describe_error
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Failure:
 
 class Finished(NamedTuple):
     node: Node
-    outcome: dict[str, Any] | Failure
+    outcome: JobResult | Failure
 
 
 class Pool(Protocol):
@@ -38,10 +39,10 @@ class Pool(Protocol):
         """The share done of each running job."""
 
 
-def run_job(job: Job, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any] | Failure:
+def run_job(job: Job, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult | Failure:
     start = time.monotonic()
     try:
-        return job.run(workspace, upstream, path) | {"seconds": round(time.monotonic() - start, 2)}
+        return replace(job.run(workspace, upstream, path), seconds=round(time.monotonic() - start, 2))
     except Exception as error:
         return Failure(describe_error(error), fatal=isinstance(error, FatalError))
 

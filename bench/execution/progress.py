@@ -9,7 +9,7 @@ import rich.progress
 from rich.console import Console
 
 from ..jobs.base import ModelJob, Node
-from ..reporting.escape import printable
+from ..printing import printable
 
 SECONDS_BETWEEN_UPDATES, SECONDS_BETWEEN_LINES = 0.2, 30
 

@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..errors import BenchError, last_line
 from ..jobs.base import Node
-from ..plugins.registry import code_to_expect
+from ..registry.registry import code_to_expect
 from .courier import Courier
 from .pool import Failure, Finished
 from .worker import Worker

@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -10,12 +11,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from .. import store
 from ..errors import BenchError, FatalError
-from ..jobs.base import ModelJob, Node, load_result, save_result
+from ..jobs.base import ModelJob, Node, Result
+from ..records.json_file import DamagedFile
+from ..records.shards import JobResult
 from .pool import Failure, Finished, Pool
 from .progress import Progress
 
 TRIES = 3
-_Entry = tuple[float, int, Node]
+_Queued = tuple[float, int, Node]
 
 
 class Scheduler:
@@ -33,8 +36,8 @@ class Scheduler:
         self.unmet = {node: len(node.needs) for node in nodes}
         self.unblocked = deque(node for node in nodes if not node.needs)
         self.ready: dict[Node, str] = {}  # with its key
-        self.queue: list[_Entry] = []
-        self.queue_by_model: dict[Hashable, list[_Entry]] = defaultdict(list)
+        self.queue: list[_Queued] = []
+        self.queue_by_model: dict[Hashable, list[_Queued]] = defaultdict(list)
         self.running: dict[Node, tuple[str, BaseFileLock | None]] = {}
         self.loaded: dict[Hashable, Hashable] = {}  # each worker's last model
         self.tries: Counter[Node] = Counter()
@@ -79,12 +82,12 @@ class Scheduler:
         if not path.is_file():
             return False
         try:
-            result = load_result(path, key)
-        except store.DamagedFile as error:
+            result = Result(key, path, JobResult.read(path))
+        except DamagedFile as error:
             self.progress.say(f"{str(error).partition(';')[0]}: running `{node.name}` again")
             path.unlink()
             return False
-        if result.facts.get("errors"):  # their cause may have passed
+        if result.stored.errors:  # their cause may have passed
             return False
         node.result = result
         self._release(node, reused=True)
@@ -130,7 +133,7 @@ class Scheduler:
         )
         return familiar if best and familiar and 4 * self.urgency[familiar] >= self.urgency[best] else best
 
-    def _top(self, heap: list[_Entry]) -> Node | None:
+    def _top(self, heap: list[_Queued]) -> Node | None:
         while heap and heap[0][2] not in self.ready:
             heapq.heappop(heap)
         return heap[0][2] if heap else None
@@ -140,7 +143,8 @@ class Scheduler:
         key, lock = self.running[node]
         self.tries[node] += 1
         if not isinstance(outcome, Failure):
-            node.result = save_result(node.job.location(self.run_dir, key), key, outcome)
+            outcome.write(path := node.job.location(self.run_dir, key))
+            node.result = Result(key, path, replace(outcome, records=None))
             self._release(node, reused=False)
         elif outcome.fatal:
             raise FatalError(outcome.message)

@@ -18,7 +18,8 @@ from ..errors import BenchError
 from ..jobs.base import Job, Upstream
 from ..jobs.workspace import Workspace, tune_process
 from ..models.batching import Batcher
-from ..plugins.fingerprint import refuse_other_code
+from ..records.shards import JobResult
+from ..registry.fingerprint import refuse_other_code
 from .courier import CHUNK_BYTES
 from .pool import Failure, run_job
 
@@ -39,7 +40,7 @@ class Worker:
     def ready(self) -> None:
         pass
 
-    def run(self, job: Job, upstream: Upstream, path: Path) -> dict[str, Any] | Failure:
+    def run(self, job: Job, upstream: Upstream, path: Path) -> JobResult | Failure:
         self._share_done = 0.0
         outcome = run_job(job, self._workspace, upstream, path)
         try:

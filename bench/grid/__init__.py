@@ -1,1 +1,1 @@
-"""Grid files, and the plan of jobs that they stand for."""
+"""Reading and checking a grid file."""

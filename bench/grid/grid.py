@@ -4,34 +4,36 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from ..data.catalog import DATASETS, DatasetSpec, dataset_spec
 from ..errors import BenchError, unknown_name
-from ..plugins.attack import Attack
-from ..plugins.base import Plugin
-from ..plugins.defense import Defense
-from ..plugins.fingerprint import refuse_edited
-from ..plugins.registry import ATTACKS, DEFENSES, Registry
-from ..protocols import PROTOCOLS, Protocol
-from ..store import TRANSFER
+from ..plugins.attack import ATTACKS, Attack
+from ..plugins.defense import DEFENSES, Defense
+from ..records.manifest import TRANSFER, Sweep
+from ..registry.fingerprint import refuse_edited
+from ..registry.plugin import Plugin
+from ..registry.registry import Registry
+from ..registry.validation import validated
+from ..resources.resource import RESOURCES, Resource
+from ..threat.protocol import PROTOCOLS, Protocol
 from ..training.settings import TrainingSettings
-from .changes import entry_name
-from .schema import GridFile, ResourceNames, Table
-from .validation import validated
+from .overrides import entry_name
+from .schema import GridFile, Toml
 
 MAX_SWEEP = 200
 MAX_ROWS = 20_000  # over all datasets and seeds
 
 
 @dataclass(frozen=True)
-class Row:
+class Entrant:
     """A line of one dataset's table: a defense to train, an existing checkpoint, or a function."""
 
     name: str
     defense: Defense
     training: TrainingSettings
-    sweep: Table | None = None
+    sweep: Sweep | None = None
     epoch: int | None = None
     checkpoint: str | None = None
     function: Any = None
@@ -43,15 +45,17 @@ class Row:
 
 
 class Grid:
-    def __init__(self, name: str, table: Table) -> None:
+    def __init__(self, name: str, table: Toml) -> None:
         self.name, self.table = name, table
-        self._unedited: set[type] = set()
+        self._unedited = cache(_unedited)
         self.file = file = validated(GridFile, table, "grid")
         for key in ("datasets", "defenses", "attacks", "seeds"):
             if not getattr(file, key):
                 raise BenchError(f"the grid has no {key}")
         self.training = validated(TrainingSettings, file.training, "training")
-        self.resources = validated(ResourceNames, file.resources, "resources")
+        self._resource_settings = _by_resource(file.resources)
+        for resource in self._resource_settings:
+            self.resource(resource)
         self.protocol = self._protocol()
         self.datasets = [self._dataset(entry) for entry in file.datasets]
         self.attacks = {entry_name(entry): self._attack(entry) for entry in file.attacks}
@@ -64,7 +68,7 @@ class Grid:
             raise BenchError(f"an attack cannot be named {TRANSFER!r}")
 
     @property
-    def all_rows(self) -> list[Row]:
+    def all_rows(self) -> list[Entrant]:
         return [row for rows in self.rows.values() for row in rows]
 
     @property
@@ -73,15 +77,15 @@ class Grid:
             self.file.transfer and self.protocol.worst_case and any(row.is_trained for row in self.all_rows)
         )
 
-    def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Table | None = None) -> Kind:
+    def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Toml | None = None) -> Kind:
         """A plugin with the grid's settings for it, and then `own`."""
-        cls = registry.get(name)
-        if cls not in self._unedited:
-            refuse_edited(cls)
-            self._unedited.add(cls)
+        cls = self._unedited(registry, name)
         variant = name.partition(":")[2]
         values = self.file.settings.get(cls.name, {}) | self.file.settings.get(name, {}) | (own or {})
         return validated(cls, values | ({"variant": variant} if variant else {}), name)
+
+    def resource(self, name: str) -> Resource:
+        return validated(self._unedited(RESOURCES, name), self._resource_settings.get(name, {}), name)
 
     def _protocol(self) -> Protocol:
         if self.file.protocol not in PROTOCOLS:
@@ -90,13 +94,14 @@ class Grid:
         changed = validated(Protocol, dataclasses.asdict(named) | self.file.limits, "protocol")
         return named if changed == named else dataclasses.replace(changed, name=f"{named.name} (modified)")
 
-    def _dataset(self, entry: str | Table) -> DatasetSpec:
+    def _dataset(self, entry: str | Toml) -> DatasetSpec:
         own = {} if isinstance(entry, str) else dict(entry)
         base = dataset_spec(str(own.pop("source", entry_name(entry))))
-        values = dataclasses.asdict(base) | self.file.settings.get(own.get("name", base.name), {}) | own
+        values = vars(base) | ({} if base in DATASETS.values() else {"encoding": self.file.encoding})
+        values |= self.file.settings.get(own.get("name", base.name), {}) | own
         return validated(DatasetSpec, values, "dataset")
 
-    def _attack(self, entry: str | Table) -> Attack:
+    def _attack(self, entry: str | Toml) -> Attack:
         own = {} if isinstance(entry, str) else {key: value for key, value in entry.items() if key != "name"}
         return self.plugin(ATTACKS, str(own.pop("plugin", entry_name(entry))), own)
 
@@ -123,8 +128,8 @@ class Grid:
             for defense, own in by_defense.items():
                 self.plugin(DEFENSES, defense, own)
 
-    def _rows(self, dataset: str) -> list[Row]:
-        rows: list[Row] = []
+    def _rows(self, dataset: str) -> list[Entrant]:
+        rows: list[Entrant] = []
         for entry in self.file.defenses:
             for row in self._expand(dataset, {"plugin": entry} if isinstance(entry, str) else dict(entry)):
                 for each in _by_epoch(row):
@@ -136,7 +141,7 @@ class Grid:
         _refuse_repeats("row", [row.name for row in rows])
         return rows
 
-    def _expand(self, dataset: str, own: Table) -> Iterator[Row]:
+    def _expand(self, dataset: str, own: Toml) -> Iterator[Entrant]:
         name = entry_name(own)
         if not name:
             raise BenchError("a table in `defenses` needs a `plugin`, or a `name` and a `checkpoint`")
@@ -155,17 +160,19 @@ class Grid:
                 raise BenchError(
                     f"{name}: an existing checkpoint takes only a defense that acts at inference"
                 )
-            yield Row(name, defense, training, None, None, entry.checkpoint, entry.function, entry.label_map)
+            yield Entrant(
+                name, defense, training, None, None, entry.checkpoint, entry.function, entry.label_map
+            )
         elif not entry.sweep:
-            yield Row(name, self.plugin(DEFENSES, plugin, own), training)
+            yield Entrant(name, self.plugin(DEFENSES, plugin, own), training)
         else:
             (key, values), *others = entry.sweep.items()
             if others or not 0 < len(values) <= MAX_SWEEP:
                 raise BenchError(f"{name}: a sweep takes one setting and 1 to {MAX_SWEEP} values")
             for value in values:
-                sweep = {"series": name.replace("{}", ""), "setting": key, "value": value}
+                sweep = Sweep(series=name.replace("{}", ""), setting=key, value=value)
                 shown = name.replace("{}", str(value)) if "{}" in name else f"{name} {key}={value}"
-                yield Row(shown, self.plugin(DEFENSES, plugin, own | {key: value}), training, sweep)
+                yield Entrant(shown, self.plugin(DEFENSES, plugin, own | {key: value}), training, sweep)
 
 
 @dataclass
@@ -175,18 +182,39 @@ class _Entry:
     name: str = ""
     plugin: str = ""
     sweep: dict[str, list[Any]] = field(default_factory=dict)
-    training: Table = field(default_factory=dict)
+    training: Toml = field(default_factory=dict)
     checkpoint: str | None = None
     function: Any = None
     label_map: dict[str, Any] = field(default_factory=dict)
 
 
-def _by_epoch(row: Row) -> Iterator[Row]:
+def _unedited(registry: Registry[Any], name: str) -> Any:
+    refuse_edited(cls := registry.get(name))
+    return cls
+
+
+def resource_of(key: str) -> str | None:
+    """The key NAME is a resource's `source`, and NAME_KEY any other of its settings."""
+    return max(
+        (name for name in RESOURCES.names() if f"{key}_".startswith(f"{name}_")), key=len, default=None
+    )
+
+
+def _by_resource(table: Toml) -> dict[str, Toml]:
+    settings: dict[str, Toml] = {}
+    for key, value in table.items():
+        if not (owner := resource_of(key)):
+            raise unknown_name("resource", key, RESOURCES.names())
+        settings.setdefault(owner, {})[key[len(owner) + 1 :] or "source"] = value
+    return settings
+
+
+def _by_epoch(row: Entrant) -> Iterator[Entrant]:
     if not (row.is_trained and row.training.score_epochs):
         yield row
         return
     for epoch in range(1, row.training.epochs + 1):
-        sweep = {"series": row.name, "setting": "epoch", "value": epoch}
+        sweep = Sweep(series=row.name, setting="epoch", value=epoch)
         yield dataclasses.replace(row, name=f"{row.name} epoch={epoch}", sweep=sweep, epoch=epoch)
 
 

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .. import store
 from ..assets import Asset
 from ..engine.replay import Replay
 from ..engine.shard import attack_examples
 from ..engine.target import Arena
 from ..example import Example
 from ..plugins.attack import Attack
-from ..plugins.fingerprint import identity
-from ..protocols import Protocol
-from .base import ATTACK_VERSION, Job, Upstream, with_digest
-from .hardware import Precision
-from .training import LM_WEIGHTS
+from ..records.shards import JobResult, Precision, read_records
+from ..registry.fingerprint import identity
+from ..resources.bundle import Supply
+from ..threat.protocol import Protocol
+from .base import ATTACK_VERSION, Job, Upstream, identities, with_built
 from .victims import VictimSpec
 from .workspace import Workspace
 
@@ -32,12 +31,12 @@ class _ShardJob(Job):
     victim: VictimSpec  # trained by the upstream job "model", if by any
     shard: Shard
     protocol: Protocol
-    resources: dict[str, Asset]
+    supplies: dict[str, Supply]
     precision: Precision
     seed: int
 
     def shared_identity(self, upstream: Upstream) -> Any:
-        inputs = {kind: asset.digest for kind, asset in self.assets(upstream).items()}
+        inputs = identities(self.supplies, upstream)
         setting = [dataclasses.asdict(self.protocol), dataclasses.asdict(self.precision), self.seed]
         return [
             self.kind,
@@ -48,18 +47,15 @@ class _ShardJob(Job):
             setting,
         ]
 
-    def assets(self, upstream: Upstream) -> dict[str, Asset]:
-        return self.resources | ({"lm": upstream["lm"].model(LM_WEIGHTS)} if "lm" in upstream else {})
-
     def arena(self, workspace: Workspace, upstream: Upstream) -> Arena:
         task = self.victim.task
         victim = self.victim.load(workspace, upstream.get("model"), self.precision.search)
-        resources = workspace.resources(self.assets(upstream), task.max_length, self.precision)
+        resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
         return Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
 
-    def attack_shard(self, workspace: Workspace, arena: Arena, attack: Attack) -> dict[str, Any]:
+    def attack_shard(self, workspace: Workspace, arena: Arena, attack: Attack) -> JobResult:
         records = attack_examples(arena, attack, self.shard.examples, on_progress=workspace.on_progress)
-        return with_digest(records) | ({"bypassed": True} if arena.bypassed else {})
+        return JobResult.of(records, bypassed=arena.bypassed)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -73,7 +69,7 @@ class AttackJob(_ShardJob):
         surrogate = self.surrogate and self.surrogate.identity(upstream.get("surrogate"))
         return [self.shared_identity(upstream), identity(self.attack), surrogate]
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         arena = self.arena(workspace, upstream)
         if self.surrogate:
             arena.surrogate = self.surrogate.load(
@@ -91,15 +87,11 @@ class TransferJob(_ShardJob):
     def identity(self, upstream: Upstream) -> Any:
         return [self.shared_identity(upstream), [source.digest for source in _sources(upstream)]]
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        replay = Replay.of(
-            record for source in _sources(upstream) for record in records_of(workspace, source)
-        )
-        return self.attack_shard(workspace, self.arena(workspace, upstream), replay)
-
-
-def records_of(workspace: Workspace, shard: Asset) -> list[dict[str, Any]]:
-    return store.read_json(workspace.fetch(shard))["records"]
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
+        records = [
+            record for source in _sources(upstream) for record in read_records(workspace.fetch(source))
+        ]
+        return self.attack_shard(workspace, self.arena(workspace, upstream), Replay(sources=records))
 
 
 def _sources(upstream: Upstream) -> list[Asset]:

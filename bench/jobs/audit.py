@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import store
-from ..engine.audit import audit
+from ..engine.masking import audit
 from ..errors import FatalError
-from ..protocols import Protocol
+from ..records.shards import JobResult
 from ..scoring import score_what_can_be
+from ..threat.goal import Goal
+from ..threat.protocol import Protocol
 from .base import ATTACK_VERSION, Job, Upstream
 from .victims import VictimSpec
 from .workspace import Workspace
@@ -36,13 +38,13 @@ class AuditJob(Job):
             self.check_labels,
         ]
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         victim, examples = self.victim.load(workspace, upstream.get("model")), self.victim.task.reference
         if self.check_labels:
             kept, logits = score_what_can_be(victim.logits, [example.fields for example in examples])
             self._check_labels(np.array([examples[index].label for index in kept]), logits)
-        findings = audit(victim, self.protocol, examples[:AUDITED_EXAMPLES])
-        return {"digest": store.digest(findings), "audit": findings}
+        findings = audit(victim, Goal(self.protocol.score), examples[:AUDITED_EXAMPLES])
+        return JobResult(store.digest(vars(findings)), audit=findings)
 
     def _check_labels(self, labels: np.ndarray, logits: np.ndarray) -> None:
         """Stops the run if pairing the classes anew would clearly raise accuracy."""

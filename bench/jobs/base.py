@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from .. import store
 from ..assets import Asset
-
-if TYPE_CHECKING:
-    from .workspace import Workspace
+from ..records.shards import JobResult, result_path
+from ..resources.bundle import Supply
+from ..resources.resource import Found
+from .workspace import Workspace
 
 # Raise one of these when a change to the harness alters such a job's result, so that it is done again.
 TRAINING_VERSION = 2
@@ -25,23 +26,22 @@ Upstream = Mapping[str, "Result"]
 class Result:
     key: str
     path: Path  # of its JSON file, on the driver
-    facts: dict[str, Any]  # that file's content, less the records
+    stored: JobResult  # less the records
 
     @property
     def digest(self) -> str:
-        return self.facts["digest"]
+        return self.stored.digest
 
     @property
     def file(self) -> Asset:
         return Asset(self.key, self.path, self.digest)
 
-    def model(self, weights: str) -> Asset:
-        """A stored model's folder, with just one of its weight files."""
-        files = {name: about["digest"] for name, about in self.facts["files"].items()}
+    def folder(self, weights: str | None = None) -> Asset:
+        """The files beside it. Of a model's weight files, just the one named."""
         files = {
-            name: digest
-            for name, digest in files.items()
-            if name == weights or not name.endswith(".safetensors")
+            name: about["digest"]
+            for name, about in self.stored.files.items()
+            if weights in (None, name) or not name.endswith(".safetensors")
         }
         return Asset(self.key, self.path.parent, store.digest(files), tuple(files))
 
@@ -53,16 +53,16 @@ class Job:
         """All that can change the result, and nothing that only affects how it is computed."""
         raise NotImplementedError
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        """The content for the driver to store at `path`, with a `digest` of what matters in it."""
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
+        """What the driver is to store at `path`."""
         raise NotImplementedError
 
     def location(self, run_dir: Path, key: str) -> Path:
-        return store.result_path(run_dir, key)
+        return result_path(run_dir, key)
 
 
 class ModelJob(Job):
-    """Its result is a folder that all runs share."""
+    """Its result is a folder that all runs share: a model, or a resource."""
 
     def location(self, run_dir: Path, key: str) -> Path:
         return model_result_path(key)
@@ -89,29 +89,14 @@ class Node:
         return {role: node.result for role, node in self.needs.items() if node.result}
 
 
-def with_digest(records: list[dict[str, Any]]) -> dict[str, Any]:
-    errors = [
-        f"example {record['example_id']} raised an error: {record['note']}"
-        for record in records
-        if record.get("outcome") == "error"
-    ]
-    found = {"errors": len(errors), "first_error": errors[0]} if errors else {}
-    return {"digest": store.digest(records), **found, "records": records}
+def with_built(supplies: Mapping[str, Supply], upstream: Upstream) -> dict[str, Supply]:
+    """Each with the folder that the upstream job "resource NAME" built for it, if there is one."""
+    built = {name: upstream[role].folder() for name in supplies if (role := f"resource {name}") in upstream}
+    return dict(supplies) | {
+        name: Supply(supplies[name].resource, Found(folder, supplies[name].found.extras))
+        for name, folder in built.items()
+    }
 
 
-def save_result(path: Path, key: str, content: dict[str, Any]) -> Result:
-    store.write_json(path, content)
-    return Result(key, path, {name: value for name, value in content.items() if name != "records"})
-
-
-def load_result(path: Path, key: str) -> Result:
-    """Raises DamagedFile if the result, or a file that it lists, is not as it was written."""
-    content = store.read_json(path)
-    if "digest" not in content or (
-        "records" in content and store.digest(content.pop("records")) != content["digest"]
-    ):
-        raise store.DamagedFile(f"{path} was changed after it was written")
-    for name, about in content.get("files", {}).items():
-        if not (path.parent / name).is_file() or (path.parent / name).stat().st_size != about["bytes"]:
-            raise store.DamagedFile(f"{path.parent / name} is missing or cut short")
-    return Result(key, path, content)
+def identities(supplies: Mapping[str, Supply], upstream: Upstream) -> dict[str, Any]:
+    return {name: supply.identity() for name, supply in with_built(supplies, upstream).items()}

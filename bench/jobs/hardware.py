@@ -5,11 +5,7 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
-
-@dataclass(frozen=True)
-class Precision:
-    training: str = "float32"  # also for gradient attacks and the meaning check
-    search: str = "float32"
+from ..records.shards import Precision
 
 
 @dataclass(frozen=True)

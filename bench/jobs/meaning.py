@@ -2,29 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..assets import Asset
-from ..engine.victim import margins
-from ..errors import BenchError
-from ..example import Fields, as_fields
+from ..example import Fields
 from ..models.classifier import Classifier
-from .attacking import records_of
-from .base import ATTACK_VERSION, Job, Upstream, with_digest
+from ..records.shards import JobResult, Precision, Verdict, read_records
+from ..resources.bundle import Supply
+from ..threat.goal import margins
+from .base import ATTACK_VERSION, Job, Upstream
 from .workspace import Workspace
 
-NLI_TOKENS = 512
 CLOSE_CALL = 0.5  # in logits
-
-
-def contradiction_class(name: str, config: dict[str, Any]) -> int:
-    for index, label in config.get("id2label", {}).items():
-        if str(label).lower().startswith("contradict"):
-            return int(index)
-    raise BenchError(f"{name} cannot check meaning: none of its classes is named contradiction")
 
 
 def contradicts(nli: Classifier, pairs: Sequence[Fields], contradiction: int, precision: str) -> np.ndarray:
@@ -43,31 +35,33 @@ class MeaningJob(Job):
 
     kind: ClassVar[str] = "meaning"
 
-    nli: Asset
-    contradiction: int
-    precision: str
+    nli: Supply
+    precision: Precision
 
     def identity(self, upstream: Upstream) -> Any:
-        return [self.kind, ATTACK_VERSION, self.nli.digest, upstream["shard"].digest, self.precision]
-
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        def load() -> Classifier:
-            folder = workspace.fetch(self.nli)
-            return Classifier.from_checkpoint(folder, NLI_TOKENS, workspace.device).freeze()
-
-        found = [
-            each for each in records_of(workspace, upstream["shard"].file) if each["outcome"] == "success"
+        return [
+            self.kind,
+            ATTACK_VERSION,
+            self.nli.identity(),
+            upstream["shard"].digest,
+            self.precision.training,
         ]
-        verdicts = {record["example_id"]: False for record in found}
+
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
+        found = [
+            each
+            for each in read_records(workspace.fetch(upstream["shard"].file))
+            if each.outcome == "success"
+        ]
         changed = [
-            (record["example_id"], pair)
+            (record.example_id, pair)
             for record in found
-            for pair in zip(as_fields(record["original"]), as_fields(record["adversarial"]), strict=True)
+            for pair in zip(record.example.fields, record.final, strict=True)
             if pair[0] != pair[1]
         ]
+        refuted = set()
         if changed:
             ids, pairs = zip(*changed, strict=True)
-            nli = workspace.keep(("nli", self.nli.digest), load)
-            for index in np.flatnonzero(contradicts(nli, pairs, self.contradiction, self.precision)):
-                verdicts[ids[index]] = True
-        return with_digest([{"example_id": id, "contradicts": verdict} for id, verdict in verdicts.items()])
+            model, contradiction = workspace.resources({"nli": self.nli}, 0, self.precision).nli
+            refuted = set(compress(ids, contradicts(model, pairs, contradiction, self.precision.training)))
+        return JobResult.of([Verdict(record.example_id, record.example_id in refuted) for record in found])

@@ -1,10 +1,7 @@
-"""Jobs that train a model."""
+"""Jobs that train a defense's model, or build a resource."""
 
-import dataclasses
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,171 +10,149 @@ from .. import store
 from ..assets import Asset
 from ..engine.shard import attack_examples
 from ..engine.target import Arena
-from ..engine.victim import Victim
 from ..errors import BenchError
-from ..example import Example, as_fields
+from ..example import Example
 from ..models.classifier import Classifier
 from ..plugins.attack import Attack
 from ..plugins.defense import Defense
-from ..plugins.fingerprint import identity
-from ..protocols import Protocol
+from ..records.shards import JobResult, Precision, read_splits
+from ..registry.fingerprint import identity
+from ..resources.bundle import Supply
+from ..threat.protocol import Protocol
 from ..training import checkpoint
-from ..training.language_model import build_language_model
-from ..training.loop import Loop
+from ..training.loop import MAIN_STAGE, Loop
 from ..training.settings import TrainingSettings
 from ..training.stages import Training
-from .base import ATTACK_VERSION, TRAINING_VERSION, ModelJob, Upstream
-from .hardware import Precision
+from ..victims.victim import Victim
+from .base import ATTACK_VERSION, TRAINING_VERSION, ModelJob, Upstream, identities, with_built
 from .victims import Task, VictimSpec
 from .workspace import Workspace
 
-LM_WEIGHTS = "model.safetensors"
 RELOADED_TEXTS = 16
 MAX_ERROR_SHARE = 0.05  # of the training texts that are attacked
 
 
 @dataclass(frozen=True, eq=False)
-class _Training(ModelJob):
+class _Making(ModelJob):
+    precision: Precision
+
+    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
+        workspace.make_room()
+        folder, upload = workspace.open_folder(path.parent), partial(workspace.upload, folder=path.parent)
+        loop = Loop(TrainingSettings(), 0, self.precision.training, folder, workspace.on_progress, upload)
+        result = self.make(workspace, upstream, loop)
+        for file in folder.iterdir():
+            if file.is_dir():
+                raise BenchError(f"write files, and not a folder such as {file.name}")
+        for file in store.files_in(folder):
+            if not file.name.startswith(("resume-", ".", path.name)):
+                upload(file)
+                result.files[file.name] = {"digest": store.files_digest(file), "bytes": file.stat().st_size}
+        workspace.close_folder(folder, path.parent, list(result.files))
+        return replace(result, digest=store.digest(result.files))
+
+    def make(self, workspace: Workspace, upstream: Upstream, loop: Loop) -> JobResult:
+        """Writes into the loop's folder."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class TrainJob(_Making):
+    kind: ClassVar[str] = "train"
+
     base: Asset
     data: Asset
     task: Task
     settings: TrainingSettings
-    precision: Precision
     seed: int
-
-    def identity(self, upstream: Upstream) -> Any:
-        settings = dataclasses.asdict(self.settings) | {"rows": None}  # the data's digest covers the rows
-        inputs = [
-            self.base.digest,
-            self.data.digest,
-            self.task.max_length,
-            self.precision.training,
-            self.seed,
-        ]
-        return [self.kind, TRAINING_VERSION, settings, inputs]
-
-    def splits(self, workspace: Workspace) -> tuple[list[Any], list[Any]]:
-        content = json.loads(workspace.fetch(self.data).read_bytes())
-        return content["train"], content["dev"]
-
-    @contextmanager
-    def producing(self, workspace: Workspace, path: Path) -> Iterator[tuple[Loop, dict[str, Any]]]:
-        """Yields the loop and the result's content, and afterwards lists the files written in its folder."""
-        workspace.make_room()
-        folder = workspace.open_folder(path.parent)
-        content: dict[str, Any] = {}
-
-        def upload(file: Path) -> None:
-            workspace.upload(file, path.parent)
-
-        yield (
-            Loop(self.settings, self.seed, self.precision.training, folder, workspace.on_progress, upload),
-            content,
-        )
-        files = {}
-        for file in store.files_in(folder):
-            if not file.name.startswith(("resume-", ".", path.name)):
-                upload(file)
-                files[file.name] = {"digest": store.files_digest(file), "bytes": file.stat().st_size}
-        workspace.close_folder(folder, path.parent, list(files))
-        content.update(digest=store.digest(files), files=files)
-
-
-@dataclass(frozen=True, eq=False)
-class TrainJob(_Training):
-    kind: ClassVar[str] = "train"
-
     defense: Defense
     finetuned: VictimSpec | None = None  # trained by the upstream job "finetuned"
     attack: Attack | None = None
     protocol: Protocol | None = None  # of that attack
-    resources: dict[str, Asset] = field(default_factory=dict)
+    supplies: dict[str, Supply] = field(default_factory=dict)
 
     def identity(self, upstream: Upstream) -> Any:
-        attack = self.attack and [
-            identity(self.attack),
-            self.protocol and dataclasses.asdict(self.protocol),
-            ATTACK_VERSION,
-            self.precision.search,
-            self.task.editable,
+        task, attack = self.task, None
+        if self.attack and self.protocol:
+            attack = [
+                identity(self.attack),
+                vars(self.protocol),
+                ATTACK_VERSION,
+                self.precision.search,
+                task.editable,
+            ]
+        settings = vars(self.settings) | {"rows": None}  # the data's digest covers the rows
+        inputs = [
+            self.base.digest,
+            self.data.digest,
+            task.labels,
+            task.max_length,
+            self.precision.training,
+            self.seed,
         ]
-        sources: dict[str, Any] = {**upstream, **self.resources}
-        inputs = {role: source.digest for role, source in sources.items()}
-        return [super().identity(upstream), self.task.labels, identity(self.defense), attack, inputs]
+        made = identities(self.supplies, upstream) | {role: each.digest for role, each in upstream.items()}
+        return [self.kind, TRAINING_VERSION, settings, inputs, identity(self.defense), attack, made]
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        task, finetuned = self.task, self.finetuned
-        train, dev = (
-            [Example(id, tuple(fields), label) for id, fields, label in rows]
-            for rows in self.splits(workspace)
+    def make(self, workspace: Workspace, upstream: Upstream, loop: Loop) -> JobResult:
+        task, finetuned, splits = self.task, self.finetuned, read_splits(workspace.fetch(self.data), Example)
+        training = Training(
+            self.defense,
+            splits.train,
+            splits.dev,
+            replace(loop, settings=self.settings, seed=self.seed),
+            lambda: Classifier.from_base(
+                workspace.fetch(self.base), task.labels, task.max_length, workspace.device
+            ),
+            partial(finetuned.load_model, workspace, upstream["finetuned"]) if finetuned else None,
+            partial(self._successes, workspace, upstream) if self.attack else None,
         )
-        with self.producing(workspace, path) as (loop, content):
-            training = Training(
-                self.defense,
-                train,
-                dev,
-                loop,
-                lambda: Classifier.from_base(
-                    workspace.fetch(self.base), task.labels, task.max_length, workspace.device
-                ),
-                partial(finetuned.load_model, workspace, upstream["finetuned"]) if finetuned else None,
-                partial(self._successes, workspace) if self.attack else None,
-            )
-            model = self.defense.train(training)
-            if not isinstance(model, Classifier):
-                raise BenchError(f"{self.defense.name}: train() must return the model")
-            training.keep_epochs_of(model)
-            checkpoint.save(model, loop.folder)
-            texts = [example.fields for example in dev[:RELOADED_TEXTS]]
-            checkpoint.require_reload(model, self.defense, loop.folder, texts)
-            content.update(without_gradient=loop.without_gradient(), added_by_attack=training.added_by_attack)
-        return content
+        model = self.defense.train(training)
+        if not isinstance(model, Classifier):
+            raise BenchError(f"{self.defense.name}: train() must return the model")
+        training.keep_epochs_of(model)
+        checkpoint.save(model, loop.folder)
+        checkpoint.require_reload(
+            model, self.defense, loop.folder, [each.fields for each in splits.dev[:RELOADED_TEXTS]]
+        )
+        return JobResult(
+            "", without_gradient=loop.without_gradient(), added_by_attack=training.added_by_attack
+        )
 
     def _successes(
-        self, workspace: Workspace, model: Classifier, examples: Sequence[Example]
+        self, workspace: Workspace, upstream: Upstream, model: Classifier, examples: Sequence[Example]
     ) -> list[Example]:
         assert self.attack and self.protocol
-        task = self.task
-        victim = Victim.of_model(
-            model.eval(), self.defense, [each.fields for each in examples], self.precision.search
-        )
-        resources = workspace.resources(self.resources, task.max_length, self.precision)
+        task, texts = self.task, [each.fields for each in examples]
+        victim = Victim.of_model(model.eval(), self.defense, texts, self.precision.search)
+        resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
         arena = Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
         records = attack_examples(
             arena, self.attack, examples, on_progress=lambda _: workspace.on_progress(0)
         )
-        errors = [record["note"] for record in records if record["outcome"] == "error"]
+        errors = [record.note for record in records if record.outcome == "error"]
         if len(errors) > max(1, MAX_ERROR_SHARE * len(records)):
             raise BenchError(f"{self.attack.name} failed on {len(errors):,} training texts: {errors[0]}")
-        successes = [record for record in records if record["outcome"] == "success"]
-        return [
-            Example(each["example_id"], as_fields(each["adversarial"]), each["label"]) for each in successes
-        ]
+        return [each.example._replace(fields=each.final) for each in records if each.outcome == "success"]
 
 
 @dataclass(frozen=True, eq=False)
-class LanguageModelJob(_Training):
-    kind: ClassVar[str] = "language model"
+class BuildJob(_Making):
+    kind: ClassVar[str] = "build"
 
-    must_beat_bigram: bool = True
+    supply: Supply
+    max_length: int  # 0 for a resource that serves the whole run
 
     def identity(self, upstream: Upstream) -> Any:
-        return [super().identity(upstream), self.must_beat_bigram]
+        made_of = [self.supply.identity(), identity(self.supply.resource), self.max_length]
+        return [self.kind, TRAINING_VERSION, made_of, self.precision.training]
 
-    def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> dict[str, Any]:
-        train, held_out = ([tuple(text) for text in texts] for texts in self.splits(workspace))
-        with self.producing(workspace, path) as (loop, content):
-            base, length = workspace.fetch(self.base), self.task.max_length
-            model, perplexity, bigram = build_language_model(
-                base, train, held_out, loop, length, workspace.device
+    def make(self, workspace: Workspace, upstream: Upstream, loop: Loop) -> JobResult:
+        def train(model: Any, step: Any, examples: Any, rate_epoch: Any = None, **settings: Any) -> Any:
+            return replace(loop, settings=TrainingSettings(**settings)).run(
+                model, step, examples, MAIN_STAGE, rate_epoch
             )
-            if self.must_beat_bigram and perplexity >= bigram:
-                raise BenchError(
-                    f"the language model does not beat a bigram model (perplexity {perplexity:.0f} against "
-                    f"{bigram:.0f}): give more text with --lm-corpus, "
-                    "raise resources.lm_epochs, or name a model with --lm"
-                )
-            model.hf.save_pretrained(loop.folder)
-            model.tokenizer.save(loop.folder)
-            content.update(perplexity=perplexity, bigram_perplexity=bigram)
-        return content
+
+        site = workspace.resources({}, self.max_length, self.precision).site(self.supply.found)
+        return JobResult(
+            "", facts=self.supply.resource.build(replace(site, path=loop.folder, train=train)) or {}
+        )

@@ -3,21 +3,19 @@
 import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import store
 from ..assets import Asset
-from ..engine.victim import Victim
 from ..errors import BenchError
 from ..example import Example
 from ..models.classifier import Classifier
 from ..plugins.defense import Defense
-from ..plugins.fingerprint import identity
+from ..registry.fingerprint import identity
 from ..training import checkpoint
+from ..victims.victim import Victim
 from .base import Result
-
-if TYPE_CHECKING:
-    from .workspace import Workspace
+from .workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +50,12 @@ class VictimSpec:
 
     def weights(self, trained: Result | None) -> str:
         if trained:
-            return trained.facts["files"].get(checkpoint.weights_file(self.epoch), {}).get("digest", "")
+            file = trained.stored.files.get(checkpoint.weights_file(self.epoch))
+            return file["digest"] if file else ""
         return self.checkpoint.digest if self.checkpoint else self.token
 
     def identity(self, trained: Result | None) -> str:
-        files = trained.model(checkpoint.weights_file(self.epoch)).digest if trained else self.weights(None)
+        files = trained.folder(checkpoint.weights_file(self.epoch)).digest if trained else self.weights(None)
         return store.digest([files, identity(self.defense), self.class_order, self.task.digest])
 
     def load(self, workspace: Workspace, trained: Result | None, search_precision: str = "float32") -> Victim:
@@ -86,7 +85,7 @@ class VictimSpec:
             raise BenchError(
                 f"{self.defense.name} has no checkpoint for epoch {self.epoch}: it does not train by epochs"
             )
-        folder = workspace.fetch(trained.model(name))
+        folder = workspace.fetch(trained.folder(name))
         if store.files_digest(folder / name) != self.weights(trained):
             raise BenchError(
                 f"the checkpoint in {trained.path.parent} is not the one that was trained: delete that folder"

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from ..assets import Asset
-from ..resources.bundle import Resources
-from .hardware import Precision
+from ..records.shards import Precision
+from ..resources.bundle import Resources, Supply
 
 KEPT_OF_A_KIND = {"victim": 2}  # a row's and a surrogate; of anything else, one
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -68,7 +68,5 @@ class Workspace:
     def make_room(self) -> None:
         self._kept.clear()
 
-    def resources(self, assets: Mapping[str, Asset], max_length: int, precision: Precision) -> Resources:
-        return Resources(
-            assets, self.device, max_length, precision.search, precision.training, self.fetch, self.keep
-        )
+    def resources(self, supplies: Mapping[str, Supply], max_length: int, precision: Precision) -> Resources:
+        return Resources(supplies, self.device, max_length, precision, self.fetch, self.keep)

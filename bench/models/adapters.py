@@ -15,7 +15,7 @@ from .loading import load_pretrained
 from .network import PROBES, agree
 from .tokens import Tokenizer
 
-HEADS = (
+HEAD_WEIGHTS = (
     "classifier.weight",
     "classifier.out_proj.weight",
     "classification_head.out_proj.weight",
@@ -64,7 +64,7 @@ def _base_model(folder: Path, weights: dict[str, torch.Tensor]) -> Any:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = (config.architectures or ["AutoModel"])[0]
     for name, value in weights.items():
-        if name.removeprefix("base_model.model.") in HEADS:
+        if name.removeprefix("base_model.model.") in HEAD_WEIGHTS:
             kind, config.num_labels = "AutoModelForSequenceClassification", len(value)
     hf, missing = load_pretrained(kind, folder, config=config, ignore_mismatched_sizes=True)
     for name, value in hf.state_dict().items():

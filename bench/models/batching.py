@@ -26,9 +26,20 @@ class Batcher:
         position = torch.tensor([index for indices in order for index in indices]).argsort()
         return torch.cat(outputs).cpu()[position]
 
-    def run[Row](
-        self, forward: Callable[[Batch], Row], rows: Sequence[Encoded]
-    ) -> list[tuple[list[int], Row]]:
+    def per_token(
+        self, forward: Callable[[Batch], Tensor], rows: Sequence[Encoded], labels: Sequence[int] = ()
+    ) -> list[Tensor]:
+        """The output of `forward` for each row, without its padding."""
+        found = {
+            index: padded[: len(rows[index].ids)].clone()
+            for indices, output in self.run(forward, rows, labels)
+            for index, padded in zip(indices, output, strict=True)
+        }
+        return [found[index] for index in range(len(rows))]
+
+    def run[Answer](
+        self, forward: Callable[[Batch], Answer], rows: Sequence[Encoded], labels: Sequence[int] = ()
+    ) -> list[tuple[list[int], Answer]]:
         """For each batch, the indices of its rows and its output. Out of memory, batches get smaller."""
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index].ids))
         done, results = 0, []
@@ -36,8 +47,11 @@ class Batcher:
             longest = len(rows[order[done]].ids)
             indices = order[done : done + max(1, self.tokens_per_batch // longest)]
             try:
+                batch = self.tokenizer.collate([rows[index] for index in indices], self.device)
+                if labels:
+                    batch.labels = torch.tensor([labels[index] for index in indices], device=self.device)
                 with torch.no_grad():
-                    output = forward(self.tokenizer.collate([rows[index] for index in indices], self.device))
+                    output = forward(batch)
             except torch.OutOfMemoryError:
                 if len(indices) == 1:
                     raise

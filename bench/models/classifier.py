@@ -42,6 +42,7 @@ class Classifier(Network):
         if not heads:
             raise BenchError(f"{type(hf).__name__} does not end in a linear layer, so it cannot be a victim")
         self._head_name, self.head = heads[-1]
+        self.width = self.head.in_features  # the number of features
         with self.evaluating(), torch.no_grad():
             rows, here = self.tokenizer.encode_whole(PROBES), self.word_table.device
             alone = [self.call_hf(hf, self.tokenizer.collate([row], here), None).logits for row in rows]
@@ -80,11 +81,6 @@ class Classifier(Network):
         hf = load_trained("AutoModelForSequenceClassification", folder, "classifier")
         return cls(hf, folder, max_length, device)
 
-    @property
-    def width(self) -> int:
-        """The number of features."""
-        return self.head.in_features
-
     def forward(self, batch: Batch, embeddings: Tensor | None = None) -> Output:
         """`embeddings`, if given, stand in for `embed(batch)`."""
         features, dropout, embedded, summary = self._body(batch, embeddings)
@@ -101,6 +97,20 @@ class Classifier(Network):
     def features(self, texts: Sequence[Fields]) -> Tensor:
         """The features of any number of texts, without gradients, on the CPU."""
         return self.batcher.map(lambda batch: self(batch).features, self.tokenizer.encode(texts))
+
+    def word_gradients(
+        self, items: Sequence[tuple[Encoded, int]], objective: Callable[[Tensor, Tensor], Tensor]
+    ) -> list[np.ndarray]:
+        """For each text and label, the gradient of `objective(logits, labels)` as [tokens, width]."""
+
+        @torch.enable_grad()
+        def backward(batch: Batch) -> Tensor:
+            words = self.embed(batch).detach().requires_grad_()
+            total = objective(self(batch, words).logits, batch.labels).sum()
+            return torch.autograd.grad(total, words)[0] if total.requires_grad else torch.zeros_like(words)
+
+        rows, labels = zip(*items, strict=True)
+        return [each.cpu().numpy() for each in self.batcher.per_token(backward, rows, labels)]
 
     @contextmanager
     def with_head(self, head: nn.Linear) -> Iterator[Any]:

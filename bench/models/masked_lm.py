@@ -21,11 +21,7 @@ class MaskedLM(Network):
 
     def read(self, rows: Sequence[Encoded]) -> list[Tensor]:
         """For each text, its states as [tokens, width]. The costly vocabulary layer waits for `predict`."""
-        states: dict[int, Tensor] = {}
-        for indices, output in self.batcher.run(self.states, rows):
-            for index, padded in zip(indices, output, strict=True):
-                states[index] = padded[: len(rows[index].ids)].clone()
-        return [states[index] for index in range(len(rows))]
+        return self.batcher.per_token(self.states, rows)
 
     @torch.no_grad()
     def predict(self, requests: Sequence[tuple[Tensor, int]]) -> list[list[list[tuple[str, float]]]]:

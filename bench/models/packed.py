@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
-from .layout import Layout, is_sparse
+from .token_grid import TokenGrid, is_sparse
 from .tokens import Batch
 
 # Past this many values over all layers, a CPU recomputes each layer in the backward pass to save memory.
@@ -54,6 +54,14 @@ def can_pack(config: Any) -> bool:
     return config.model_type in ("bert", "roberta", "xlm-roberta", "distilbert")
 
 
+def onednn_linear(rows: Tensor, layer: nn.Linear, copies: dict[Any, Tensor], gelu: bool) -> Tensor:
+    """The same float32 product. Torch's default, MKL, runs it at half the speed on AMD processors."""
+    if layer not in copies:
+        copies[layer] = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
+    fused: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(rows, copies[layer], layer.bias, *fused)
+
+
 class PackedBody:
     def __init__(self, body: Any) -> None:
         self.embeddings = body.embeddings
@@ -72,8 +80,8 @@ class PackedBody:
     def __call__(self, batch: Batch, words: Tensor, first_only: bool) -> tuple[Tensor, Tensor]:
         """The embedding block's output, and the last layer's: at every position, or at the first alone."""
         embedded = self._embed(batch, words)
-        plain = Layout(batch)
-        dense = Layout(batch, share_lines=True) if is_sparse(batch) else plain
+        plain = TokenGrid(batch)
+        dense = TokenGrid(batch, share_lines=True) if is_sparse(batch) else plain
         states = plain.pack(embedded)
         too_large = states.is_cpu and states.numel() * len(self.layers) > MAX_KEPT_STATES
         for layer in self.layers:
@@ -89,7 +97,7 @@ class PackedBody:
         with sdpa_kernel(SDPBackend.MATH):  # the backward pass must meet the kernel that the forward pass did
             return self._layer(*arguments)
 
-    def _layer(self, layer: _Layer, states: Tensor, layout: Layout, narrow: bool) -> Tensor:
+    def _layer(self, layer: _Layer, states: Tensor, layout: TokenGrid, narrow: bool) -> Tensor:
         """If `narrow`, only each example's first position is computed."""
         keys, values = (layout.unpack(self._linear(part, states)) for part in (layer.key, layer.value))
         if narrow:
@@ -129,11 +137,7 @@ class PackedBody:
                 copies[layer, dtype] = layer.weight.to(dtype)
             result = F.linear(rows, copies[layer, dtype], layer.bias)
         elif copies is not None and HAS_ONEDNN and rows.is_cpu and not torch.is_grad_enabled():
-            # The same float32 product. Torch's default, MKL, runs it at half the speed on AMD processors.
-            if layer not in copies:
-                copies[layer] = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
-            fused: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
-            return torch.ops.mkldnn._linear_pointwise(rows, copies[layer], layer.bias, *fused)
+            return onednn_linear(rows, layer, copies, gelu)
         else:
             result = layer(rows)
         return F.gelu(result) if gelu else result

@@ -1,1 +1,1 @@
-"""The plugin interfaces and their registries."""
+"""The base classes of defenses and attacks."""

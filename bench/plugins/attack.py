@@ -1,21 +1,19 @@
 """The base class of attacks."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar
 
-from .base import Plugin
-
-if TYPE_CHECKING:
-    from ..engine.target import Target
-    from ..example import Fields
-    from ..text import Text
+from ..example import Fields
+from ..registry.plugin import Plugin
+from ..registry.registry import Registry
+from ..text import Text
 
 
 class Attack(Plugin):
     """A search for one example. The engine runs many at once and merges what they ask for."""
 
     needs: ClassVar[Collection[str]] = ()
-    """The resources that it uses, from "synonyms", "tagger", "stop_words", "masked_lm" and "lm"."""
+    """The names of the resources that it uses."""
 
     notes: ClassVar[Collection[str]] = ()
     """What a reader of its column should know. They are printed under the table."""
@@ -29,8 +27,8 @@ class Attack(Plugin):
     max_in_flight: ClassVar[int | None] = None
     """A cap on the examples in progress at once, for a search that holds much memory."""
 
-    async def run(self, target: Target) -> Text | Fields | str | None:
-        """The best text found, if any. The referee decides whether it is a success."""
+    async def run(self, target: Any) -> Text | Fields | str | None:
+        """The best text found for a `bench.Target`, if any. The referee decides whether it is a success."""
         raise NotImplementedError(f"{self.name} must define `async def run(self, target)`")
 
     def prepare(self) -> tuple[Collection[str], list[str]]:
@@ -40,3 +38,7 @@ class Attack(Plugin):
     def surrogate(self) -> str | None:
         """For an attack that transfers: "finetune" or a checkpoint, which becomes `target.model`."""
         return None
+
+
+ATTACKS = Registry("attack", Attack, "bench.attacks")
+register_attack = ATTACKS.register

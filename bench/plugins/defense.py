@@ -1,9 +1,10 @@
 """The base class of defenses."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from .base import Plugin
+from ..registry.plugin import Plugin
+from ..registry.registry import Registry
 
 if TYPE_CHECKING:
     import numpy as np
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from ..example import Fields
     from ..models.classifier import Classifier
     from ..models.tokens import Batch
-    from ..training.stages import Training
 
 
 class Defense(Plugin):
@@ -36,8 +36,8 @@ class Defense(Plugin):
         """Leaves one batch's gradients on the parameters. The loop then updates them."""
         self.loss(model, batch).backward()
 
-    def train(self, training: Training) -> Classifier:
-        """The stages of training."""
+    def train(self, training: Any) -> Classifier:
+        """Runs the stages of training on a `bench.Training`."""
         return training.fit(training.new_model())
 
     def training_attack(self) -> str | None:
@@ -55,3 +55,7 @@ class Defense(Plugin):
     @classmethod
     def acts_at_inference(cls) -> bool:
         return cls.predict is not Defense.predict or cls.rewrite is not Defense.rewrite
+
+
+DEFENSES = Registry("defense", Defense, "bench.defenses")
+register_defense = DEFENSES.register

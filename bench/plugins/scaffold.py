@@ -6,7 +6,8 @@ from string import Template
 
 from .. import store
 from ..errors import BenchError
-from .registry import ATTACKS, DEFENSES
+from .attack import ATTACKS
+from .defense import DEFENSES
 
 
 def write_plugin(kind: str, name: str, folder: Path) -> Path:

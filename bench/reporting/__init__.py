@@ -1,1 +1,1 @@
-"""Tables, statistics and figures, built from the records alone."""
+"""A report from start to end: read, merge, measure, lay out and write."""

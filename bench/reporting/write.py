@@ -5,17 +5,19 @@ from pathlib import Path
 import pandas as pd
 
 from .. import store
-from . import document
-from .canvas import is_report_figure
-from .figures import draw_figures
-from .frame import frame_csv, frame_json, leaderboard_frame
-from .latex import render_latex
-from .layout import Picture
-from .markdown import render_markdown
-from .model import Results
-from .page import render_page
-from .ranking import make_boards, with_baseline
-from .summary import summary_text
+from ..metrics.frame import leaderboard_frame
+from ..metrics.ranking import make_boards, with_baseline
+from ..records.json_file import SUMMARY
+from ..records.loaded import Results
+from ..records.summary import write_summary
+from ..render import document
+from ..render.canvas import is_report_figure
+from ..render.content import Picture
+from ..render.data_files import frame_csv, frame_json
+from ..render.figures import draw_figures
+from ..render.latex import render_latex
+from ..render.markdown import render_markdown
+from ..render.page import render_page
 
 FIGURES = "figures"
 
@@ -41,7 +43,7 @@ def write_report(results: Results, out: Path, baseline: str | None = None) -> pd
     store.write_text(out / "leaderboard.tex", render_latex(sections))
     _write_bytes(out / "leaderboard.csv", frame_csv(frame).encode())  # text mode may change its line ends
     store.write_text(out / "leaderboard.json", frame_json(frame, results))
-    store.write_text(out / store.SUMMARY, summary_text(results))
+    write_summary(results, out / SUMMARY)
     store.write_text(out / "report.html", render_page(title, sections, results))
     return frame
 

@@ -1,1 +1,1 @@
-"""Word-level resources that attacks share."""
+"""What attacks need beside their victim."""

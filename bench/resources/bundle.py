@@ -1,88 +1,54 @@
-"""The named resources of a run, loaded when an attack first uses them."""
+"""The resources of one job, loaded when an attack first uses them."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .. import store
 from ..assets import Asset
 from ..errors import BenchError
-from ..example import Fields
-from ..models.causal_lm import CausalLM
-from ..models.encoder import SentenceEncoder
-from ..models.masked_lm import MaskedLM
-from .synonyms import load_synonyms
-from .tagger import Tagger
-
-ENCODER_TOKENS = 256  # what sentence-transformers reads; more if the victim does
+from ..records.shards import Precision
+from ..registry.fingerprint import identity
+from ..registry.sources import is_harness
+from .resource import Found, Resource, Site
 
 
-def _local(asset: Asset) -> Path:
-    return asset.path
+@dataclass(frozen=True, eq=False)
+class Supply:
+    """A resource with its files."""
 
+    resource: Resource
+    found: Found
 
-def _uncached[Loaded](key: Any, make: Callable[[], Loaded]) -> Loaded:
-    return make()
+    def identity(self) -> Any:
+        """A built-in's settings only say where its files are, or how they were built."""
+        files = {name: asset.digest for name, asset in self.found.parts(self.resource.name).items()}
+        return [files, None if is_harness(type(self.resource)) else identity(self.resource)]
 
 
 @dataclass
 class Resources:
-    assets: Mapping[str, Asset]
+    """Has an attribute for each resource in `supplies`."""
+
+    supplies: Mapping[str, Supply]
     device: str = "cpu"
     max_length: int = 128
-    search_precision: str = "float32"
-    gradient_precision: str = "float32"
-    fetch: Callable[[Asset], Path] = _local
-    keep: Callable[[Any, Callable[[], Any]], Any] = _uncached  # a worker's cache, which outlives the shard
+    precision: Precision = Precision()
+    fetch: Callable[[Asset], Path] = lambda asset: asset.path
+    keep: Callable[[Any, Callable[[], Any]], Any] = lambda _, make: make()  # a worker's cache
 
-    @cached_property
-    def synonyms(self) -> dict[str, list[str]]:
-        """For a lower-case word, its neighbours, nearest first."""
-        return self._load("synonyms", load_synonyms)
+    def site(self, found: Found) -> Site:
+        extras = {name: self.fetch(asset) for name, asset in found.extras.items()}
+        path = self.fetch(found.file) if found.file else Path()
+        return Site(path, extras, self.device, self.max_length, self.precision)
 
-    @cached_property
-    def tagger(self) -> Tagger:
-        return self._load("tagger", Tagger, self._path("tag_map"))
-
-    @cached_property
-    def stop_words(self) -> frozenset[str]:
-        return self._load("stop_words", lambda path: frozenset(path.read_text(encoding="utf-8").split()))
-
-    @cached_property
-    def encoder(self) -> SentenceEncoder:
-        tokens = max(ENCODER_TOKENS, self.max_length)
-        return self._load("encoder", SentenceEncoder, tokens, self.device, self.search_precision)
-
-    @cached_property
-    def masked_lm(self) -> MaskedLM:
-        return self._load("masked_lm", MaskedLM, self.device, self.search_precision)
-
-    @cached_property
-    def lm(self) -> CausalLM:
-        """A causal language model with the vocabulary of `target.model`. Needs "lm"."""
-        return self._load("lm", CausalLM.load, self.max_length, self.device)
-
-    @cached_property
-    def corpus(self) -> list[Fields]:
-        """The language model's texts, for word frequencies. Needs "lm"."""
-        return self._load(
-            "corpus", lambda path: [tuple(text) for text in json.loads(path.read_bytes())["train"]]
-        )
-
-    @cached_property
-    def token_encoder(self) -> SentenceEncoder:
-        """A pretrained model with the language model's vocabulary. Needs "lm"."""
-        if self.encoder.tokenizer.vocabulary == self.lm.tokenizer.vocabulary:
-            return self.encoder
-        return self._load("base_model", SentenceEncoder, self.max_length, self.device, "float32")
-
-    def _path(self, kind: str) -> Path:
-        if kind not in self.assets:
-            raise BenchError(f"the attack uses {kind!r} but does not list it in `needs`")
-        return self.fetch(self.assets[kind])
-
-    def _load[Loaded](self, kind: str, loader: Callable[..., Loaded], *arguments: Any) -> Loaded:
-        path = self._path(kind)
-        return self.keep((kind, self.assets[kind].digest, *arguments), lambda: loader(path, *arguments))
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "supplies":
+            raise AttributeError(name)
+        if name not in self.supplies:
+            raise BenchError(f"the attack uses {name!r} but does not list it in `needs`")
+        supply = self.supplies[name]
+        key = name, store.digest(supply.identity()), self.max_length, self.precision
+        setattr(self, name, self.keep(key, lambda: supply.resource.load(self.site(supply.found))))
+        return getattr(self, name)

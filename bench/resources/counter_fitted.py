@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from ..errors import BenchError
 from .downloads import fetch
 
 URL = (
@@ -17,7 +18,12 @@ DOWNLOAD_MB = 70
 
 def fetch_vectors() -> Path:
     alternative = "give word vectors or a JSON neighbour table with --synonyms FILE"
-    return fetch(URL, lambda path: git_blob_id(path) == BLOB_ID, "the counter-fitted vectors", alternative)
+    for _ in range(2):  # the first may be a damaged copy in the cache
+        archive = fetch(URL, "the counter-fitted vectors", alternative, None)
+        if git_blob_id(archive) == BLOB_ID:  # a kind of hash that pooch cannot check
+            return archive
+        archive.unlink()
+    raise BenchError(f"the counter-fitted vectors do not match their checksum: try again, or {alternative}")
 
 
 def git_blob_id(path: Path) -> str:

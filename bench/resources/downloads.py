@@ -1,43 +1,57 @@
-"""Downloading a file once, whole and verified."""
+"""Downloading a file once, and reading one that may be gzipped or alone in a zip."""
 
-import hashlib
-from collections.abc import Callable
+import gzip
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
+
+import pooch
 
 from .. import store
 from ..errors import BenchError
 
 TIMEOUT_SECONDS = 30
+pooch.get_logger().setLevel("WARNING")
 
 
-def fetch(url: str, is_genuine: Callable[[Path], bool], what: str, alternative: str) -> Path:
+def fetch(url: str, what: str, alternative: str, sha256: str | None) -> Path:
     """The file at `url`, which is downloaded unless a good copy is in the cache."""
-    import pooch
-
-    def failed(cause: str) -> BenchError:
-        return BenchError(f"cannot download {what} from {url} ({cause}): try again, or {alternative}")
-
-    path = store.home() / "downloads" / url.rpartition("/")[2]
-    if path.is_file() and is_genuine(path):
-        return path
-    with store.atomic(path) as scratch:
-        with scratch.open("wb") as stream:
-            try:
-                pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=1 << 20)(url, stream, None)
-            except OSError as error:
-                raise failed(_short_cause(error)) from error
-        if not is_genuine(scratch):
-            raise failed("the file does not match its checksum")
-    return path
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=1 << 20)
+    try:
+        return Path(
+            pooch.retrieve(
+                url, sha256, url.rpartition("/")[2], store.home() / "downloads", downloader=downloader
+            )
+        )
+    except ValueError:
+        cause = "the file does not match its checksum"
+    except (
+        OSError
+    ) as error:  # network errors print as nested reprs, where a status or a class name says as much
+        response = getattr(error, "response", None)
+        cause = error.strerror or type(error).__name__ if response is None else f"HTTP {response.status_code}"
+    raise BenchError(f"cannot download {what} from {url} ({cause}): try again, or {alternative}")
 
 
-def sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            file = _only_member(path, folder) if path.suffix.lower() == ".zip" else path
+            with gzip.GzipFile(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+                yield stream
+    # zipfile raises RuntimeError for a password or a compression method that it lacks.
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _short_cause(error: OSError) -> str:
-    """Network errors print as several nested reprs, where a status or a class name says as much."""
-    response = getattr(error, "response", None)
-    if response is not None:
-        return f"HTTP {response.status_code}"
-    return error.strerror or type(error).__name__
+def _only_member(path: Path, folder: str) -> Path:
+    """Leaves out the hidden files that macOS adds."""
+    unpacked = map(Path, pooch.Unzip(extract_dir=folder)(str(path), "download", None))
+    if len(files := [file for file in unpacked if not file.name.startswith(".")]) != 1:
+        raise BenchError(f"{path} holds {len(files)} files, not one: unpack it and name the file to use")
+    return files[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import BenchError
-from .archives import open_unpacked, reading
+from .downloads import open_unpacked
 
 # TextFooler's candidates (Jin et al. 2020).
 MAX_NEIGHBOURS = 50
@@ -32,7 +32,7 @@ def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     vectors: dict[str, np.ndarray] = {}
     declared_count = dimensions = None
     count = 0
-    with reading(path), open_unpacked(path) as stream:
+    with open_unpacked(path) as stream:
         for line_number, line in enumerate(stream, 1):
             # Split as bytes: a word may hold a no-break space, at which str.split would cut it.
             fields = line.split()

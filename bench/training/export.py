@@ -20,11 +20,14 @@ from ..plugins.defense import Defense
 @torch.no_grad()
 def export(model: Classifier, defense: Defense, folder: Path, texts: Sequence[Fields]) -> None:
     """Writes for `AutoModelForSequenceClassification`, but only if that scores `texts` as `model` does."""
+    from transformers import logging
+
     if defense.acts_at_inference():
         raise BenchError(f"{defense.name} acts at inference, which a plain checkpoint cannot do")
     length = model.tokenizer.max_length
     with store.atomic(folder) as scratch, model.evaluating():
         model.tokenizer.save(scratch)
+        logging.disable_progress_bar()
         plain = Classifier.from_config(copy.deepcopy(model.hf.config), scratch, length, "cpu")
         _copy_layers(model, plain, defense.name)
         head = _folded_head(model, defense.name)

@@ -25,6 +25,10 @@ def _ignore(*_: Any) -> None:
     pass
 
 
+def _sums(model: Network) -> dict[str, float]:
+    return {name: each.detach().sum().item() for name, each in model.named_parameters() if each.requires_grad}
+
+
 @dataclass
 class Loop:
     """AdamW with a linear rise and fall of the learning rate, resumable after any epoch."""
@@ -53,6 +57,7 @@ class Loop:
         epochs = self.settings.epochs
         optimizer = self._optimizer(model.to(model.device).check())
         self.stages.append(stage)
+        before = _sums(model)
         # By its place in the order, since stages may share a name.
         snapshot = Snapshot(self.folder / f"resume-{len(self.stages)}.safetensors", self.on_write)
         snapshot.restore(model, optimizer)
@@ -74,7 +79,7 @@ class Loop:
             snapshot.epochs_done = epoch + 1
             if epoch + 1 < epochs or stage != MAIN_STAGE:
                 snapshot.write(model, optimizer)
-        self._note_gradients(model, optimizer)
+        self._note_gradients(model, optimizer, before)
         if snapshot.best_weights:
             model.load_state_dict(snapshot.best_weights)
         seeds.seed_globals(self.seed, stage, "done")
@@ -84,13 +89,16 @@ class Loop:
         """The trainable parameters that no stage gave a gradient."""
         return [name for _, reached in self.reached for name, has_one in reached.items() if not has_one]
 
-    def _note_gradients(self, model: Network, optimizer: torch.optim.Optimizer) -> None:
+    def _note_gradients(
+        self, model: Network, optimizer: torch.optim.Optimizer, before: dict[str, float]
+    ) -> None:
         reached = next((known for owner, known in self.reached if owner() is model), None)
         if reached is None:
             self.reached.append((ref(model), reached := {}))
-        for name, parameter in model.named_parameters():
-            if parameter.requires_grad:  # the optimizer keeps a state for those that it has updated
-                reached[name] = reached.get(name, False) or bool(optimizer.state.get(parameter))
+        for name, total in _sums(model).items():
+            # The optimizer keeps a state for what it has updated, and a defense may update some by itself.
+            is_trained = bool(optimizer.state.get(model.get_parameter(name))) or total != before.get(name)
+            reached[name] = reached.get(name, False) or is_trained
 
     def _batches(
         self, model: Network, examples: Sequence[Example], epoch: int

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..plugins.base import setting
+from ..registry.plugin import setting
 
 
 @dataclass(frozen=True, kw_only=True)

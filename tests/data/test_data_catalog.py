@@ -1,5 +1,7 @@
+import gzip
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,9 @@ def test_unknown_datasets(name, message):
         ({"labels": ["a", "A"]}, "twice"),
         ({"max_length": 0}, "positive"),
         ({"train": "all", "test": "all"}, "both the split"),
+        ({"encoding": "ansi-ish"}, "unknown encoding 'ansi-ish': use a name such as"),
+        ({"encoding": "hex"}, "unknown encoding 'hex'"),
+        ({"encoding": ""}, "unknown encoding ''"),
     ],
 )
 def test_a_grid_files_table_is_checked(settings, message):
@@ -65,6 +70,13 @@ def test_importing_is_light():
 def test_a_missing_offline_file_is_named(tmp_path):
     with pytest.raises(BenchError, match="validation_matched.jsonl.gz.*--data-dir"):
         load_dataset(DATASETS["mnli"], data_dir=tmp_path, for_training=False)
+
+
+def test_offline_copies_are_always_utf8(write, tmp_path):
+    (tmp_path / "imdb").mkdir()
+    write(gzip.compress('{"text": "café", "label": 0}'.encode()), "imdb/test.jsonl.gz")
+    spec = replace(DATASETS["imdb"], encoding="cp1252")
+    assert load_dataset(spec, data_dir=tmp_path, for_training=False).test == [(0, ("café",), 0)]
 
 
 def test_a_users_file_may_share_a_built_in_name(write, tmp_path):

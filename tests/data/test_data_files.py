@@ -22,6 +22,7 @@ def delimited(rows=ROWS, header=("text", "label"), **dialect):
 
 
 JSON_LINES = "".join(json.dumps({"text": t, "label": n}, ensure_ascii=False) + "\n" for t, n in ROWS)
+JSON_ARRAY = json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=2)
 SAME_CONTENT = {
     "plain.csv": delimited(),
     "semicolons.csv": delimited(delimiter=";"),
@@ -38,6 +39,11 @@ SAME_CONTENT = {
     "packed.csv.gz": gzip.compress(delimited().encode()),
     "plain.jsonl": JSON_LINES,
     "untidy.jsonl": "\ufeff\n" + JSON_LINES.replace('"text"', '"Text"', 2).replace("\n", "\r\n\r\n"),
+    "lines.json": JSON_LINES,
+    "array.json": JSON_ARRAY,
+    "untidy-array.json": "\ufeff\n " + JSON_ARRAY.replace('"text"', '"Text"', 2).replace("\n", "\r\n"),
+    "packed-array.json.gz": gzip.compress(JSON_ARRAY.encode()),
+    "unnamed.csv": delimited([["x", t, "y", n, "z"] for t, n in ROWS], header=("", "text", "", "label", "")),
     "packed.jsonl.gz": gzip.compress(JSON_LINES.encode()),
 }
 
@@ -90,6 +96,39 @@ def test_dropped_rows_are_counted_and_keep_their_numbers(load, write):
     ]
 
 
+def test_numbers_in_a_json_array_stay_as_written(load, write):
+    assert load(write('[{"text": 1.10, "label": 1.0}]', "data.json")).test == [(0, ("1.10",), 1)]
+
+
+def test_text_in_unnamed_columns_is_ignored_and_counted(load, write):
+    content = 'v1,v2,,,\nham,Hello,,,\nspam,Win £5, PO Box 1," now",\nham,Bye\n'.encode("latin-1")
+    dataset = load(write(content), text_columns=("v2",), label_column="v1", encoding="latin-1")
+    assert sorted(dataset.test) == [(0, ("Hello",), 0), (1, ("Win £5",), 1), (2, ("Bye",), 0)]
+    assert dataset.notes == ["data.csv: text in unnamed columns ignored in 1 row"]
+
+
+def test_a_quoted_tsv_text_does_not_spill_into_unnamed_columns(load, write):
+    dataset = load(write(delimited([["a\tb\tc\nd", 0, ""]], header=("text", "label", ""), delimiter="\t")))
+    assert dataset.test == [(0, ("a\tb\tc\nd",), 0)]
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "plain.jsonl", "array.json"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-16"), ("\ufeff", "utf-16-be"), ("\ufeff", "UTF8"), ("", "gb18030")]
+)
+def test_a_named_encoding(load, write, name, mark, encoding):
+    content = (mark + SAME_CONTENT[name]).encode(encoding)
+    assert sorted(load(write(content, name), encoding=encoding).test) == EXPECTED
+    assert sorted(load(write(gzip.compress(content), f"{name}.gz"), encoding=encoding).test) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii", "utf-16"])
+def test_the_wrong_encoding_is_refused_with_the_option(load, write, encoding):
+    message = f"not {encoding.upper()} text .* --encoding NAME .encoding in a grid file"
+    with pytest.raises(BenchError, match=message):
+        load(write("text,label\ncafé,0\n".encode("cp1252")), encoding=encoding)
+
+
 REFUSED = {
     "long-row.csv": ("text,label\nok,0\ngood, really,1\n", "line 3: 3 cells where the header has 2"),
     "short-row.tsv": ("text\tlabel\nok\t0\nalone\n", "line 3: 1 cell where"),
@@ -109,7 +148,18 @@ REFUSED = {
     "half.jsonl": ('{"text": "a \\ud83d", "label": 0}\n', "line 1: the text has half a character"),
     "cut.jsonl.gz": (gzip.compress(JSON_LINES.encode())[:-12], "cannot read"),
     "fake.parquet": ("text,label\n", "as Parquet"),
-    "sheet.xlsx": ("", "cannot tell the format"),
+    "sheet.docx": ("", "cannot tell the format"),
+    "fake.xlsx": ("text,label\n", "as a workbook"),
+    "fake.xls": ("text,label\n", "as a workbook"),
+    "fake.ods": ("", "as a workbook"),
+    "past-unnamed.csv": ("text,label,\na,0,b,c\n", "line 2: 4 cells where the header has 3"),
+    "broken.json": ('[{"text": "a", "label": 0},\n{"text": }]', "not valid JSON: .*line 2 column 10"),
+    "strings.json": ('[{"text": "a", "label": 0}, "b"]', "item 2: 'b' is not a JSON object"),
+    "tokens.json": ('[{"text": "a", "label": 0}, {"text": [], "label": 0}]', "item 2: .* is not a text"),
+    "column.json": ('[{"review": "a", "label": 0}]', "no column 'text' .found: 'review', 'label'"),
+    "wrapped.json": ('{\n"data": []\n}', "line 1: .* one array of objects"),
+    "empty.json": ("[]", "is empty"),
+    "nothing.jsonl": ("", "is empty"),
 }
 
 

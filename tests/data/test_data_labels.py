@@ -52,6 +52,7 @@ def test_training_makes_no_classes_below_the_first_number(load_labels):
         ([-1, 0, 1], "if it is a class, set labels"),
         ([1, 2], "numbered from 0"),
         ([0, 1, 4], "no row has 2, 3"),
+        ([0, 1] * 20 + [2], "line 41: the label 2 is very rare"),
         (["good", "N/A"], "'n/a' was read as a class"),
     ],
 )
@@ -70,6 +71,7 @@ def test_assumptions_are_stated(load_labels, values, note):
         ([0, 1, 2], ("a", "b"), "line 3: the label 2 is none"),
         (range(1001), (), "1,001 different labels"),
         ([0, 1] * 20 + [7] + [0, 1] * 20, (), "line 41: the label 7 looks like a slip"),
+        ([0, 1] * 49 + [7, 7], (), "line 99: the label 7 looks like a slip"),
         ([0, 1] * 5 + [11], (), "line 11: the label 11 looks like a slip"),
         ([1, 2] * 99 + [-5, 9], (), "line 199: the label -5 looks like a slip"),
         (["positive", "negative"] * 9 + ["postive"], (), "line 19: the label 'postive' looks like a slip"),
@@ -92,6 +94,8 @@ def test_training_needs_two_classes(load_labels):
         ([0, 1] * 99 + [2, 3], (), 4),
         ([0, 1] * 99 + [7], ("0", "1", "7"), 3),
         (["class 1", "related"] * 99 + ["class 2", "unrelated"], (), 4),
+        ([1, 1] + [3, 4, 5] * 70, (), 6),
+        (["stage i", "stage ii", "category a"] * 50 + ["stage iii", "category b"], (), 5),
         (range(0, 60, 2), (), 59),
     ],
 )

@@ -66,6 +66,13 @@ def test_two_files_for_one_split_are_refused(load, write, tmp_path):
         load(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["test.csv", "test-0-of-2.csv test-1-of-2.csv"])
+def test_a_folders_files_share_the_encoding(load, write, tmp_path, name):
+    for file in name.split():
+        write(split_file("5€").encode("cp1252"), file)
+    assert origins(load(tmp_path, encoding="cp1252").test) == {"5€"}
+
+
 def test_parquet_shards_with_class_names(load, tmp_path):
     for shard in range(2):
         hub_split(f"shard{shard}", [shard]).to_parquet(tmp_path / f"test-0000{shard}-of-00002.parquet")

@@ -1,6 +1,8 @@
 """Writes small fake runs in the format of docs/records.md."""
 
 from bench import store
+from bench.records.json_file import MANIFEST, as_json
+from bench.records.shards import result_path
 from bench.reporting.results import load_results
 from bench.reporting.write import write_report
 
@@ -83,7 +85,7 @@ def write_run(
         "attacks": {name: attack(name) for entry in rows for name in entry["cells"]},
         "rows": stored,
     }
-    store.write_json(folder / store.MANIFEST, manifest | facts)
+    store.write_text(folder / MANIFEST, as_json(manifest | facts))
     return folder
 
 
@@ -108,11 +110,11 @@ def _write_cell(folder, key, letters, texts, meaning):
         part = list(enumerate(letters))[start : start + SHARD_SIZE]
         records = [_record(place, letter, texts) for place, letter in part]
         cell["shards"].append(f"{key}-{start}")
-        store.write_json(store.result_path(folder, cell["shards"][-1]), {"records": records})
+        store.write_text(result_path(folder, cell["shards"][-1]), as_json({"records": records}))
         if meaning:
             verdicts = [{"example_id": 3 * place, "contradicts": x == "C"} for place, x in part if x in "SC"]
             cell["meaning"].append(f"{key}-{start}-meaning")
-            store.write_json(store.result_path(folder, cell["meaning"][-1]), {"records": verdicts})
+            store.write_text(result_path(folder, cell["meaning"][-1]), as_json({"records": verdicts}))
     return cell
 
 

@@ -16,15 +16,15 @@ from markdown_it import MarkdownIt
 from report_runs import report, row, write_run
 
 from bench.errors import BenchError
-from bench.reporting.escape import for_latex, for_markdown, for_markdown_line, printable
-from bench.reporting.examples import mark_edits
-from bench.reporting.export import export_records, records_frame
-from bench.reporting.figures import accuracy_within
-from bench.reporting.latex import render_latex
-from bench.reporting.layout import Section, Table
-from bench.reporting.ranking import make_boards
+from bench.metrics.ranking import make_boards
+from bench.printing import printable
+from bench.render.content import Section, Table
+from bench.render.data_files import export_records, records_frame
+from bench.render.escape import for_latex, for_markdown, for_markdown_line
+from bench.render.examples import mark_edits
+from bench.render.latex import render_latex
+from bench.render.terminal import print_examples, print_leaderboard
 from bench.reporting.results import load_results
-from bench.reporting.terminal import print_examples, print_leaderboard
 
 SCRIPT = "<script>document.title='ran'</script>"
 NAMES = [SCRIPT, "a|b", "100%", "_x_ $^$", "=1+1", "007"]
@@ -140,7 +140,7 @@ def test_a_report_of_nothing_is_written_and_drops_only_its_own_old_figures(awkwa
 
 def test_accuracy_falls_with_the_budget_from_clean_to_attacked(tmp_path):
     board = make_boards(load_results([write_run(tmp_path, [row("finetune", "WSSF")])]))[0]
-    curve = accuracy_within(board.scores["finetune"].attacks["textfooler"], np.array([1, 9, 10, 99]))
+    curve = board.scores["finetune"].attacks["textfooler"].accuracy_within(np.array([1, 9, 10, 99]))
     assert curve.tolist() == [75, 75, 25, 25]
 
 
@@ -163,7 +163,7 @@ def test_the_terminal_shows_markup_and_escape_codes_as_text(tmp_path, capsys):
 
 
 def test_a_narrow_terminal_loses_no_figure(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("bench.reporting.terminal.WIDTH_WHEN_PIPED", 60)
+    monkeypatch.setattr("bench.render.terminal.WIDTH_WHEN_PIPED", 60)
     print_leaderboard(
         load_results([write_run(tmp_path, [row("finetune", {f"attack-{n}": "SFFF" for n in range(6)})])])
     )
@@ -191,6 +191,6 @@ def test_export_refuses_an_unknown_format(tmp_path):
 
 
 def test_loading_and_exporting_import_nothing_slow():
-    code = "import sys, bench.reporting.results, bench.reporting.export; print(*sys.modules)"
+    code = "import sys, bench.reporting.results, bench.render.data_files; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"matplotlib", "scipy", "pandas", "torch"} & set(modules.split())

@@ -124,7 +124,9 @@ def test_a_refusal_leads_with_the_readable_difference_and_gives_a_fix_for_weight
     second = write_run(tmp_path / "b", [row("finetune", "SFF")], attacks={"textfooler": attack("b" * 24)})
     with pytest.raises(BenchError, match=r"in the number of examples of sst2 \(3, against 2\); the digest"):
         load_results([first, second])
-    third = write_run(tmp_path / "c", [row("finetune", "SFF", weights="x")], attacks={})
+    third = write_run(
+        tmp_path / "c", [row("finetune", "SFF", weights="x")], attacks={"textfooler": attack("b" * 24)}
+    )
     with pytest.raises(BenchError, match="without that row"):
         load_results([second, third])
 

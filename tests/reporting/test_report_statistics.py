@@ -1,3 +1,4 @@
+import math
 import statistics
 
 import numpy as np
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench.reporting.statistics import estimate, holm, mean_estimate, paired_p
+from bench.metrics.statistics import estimate, holm, mean_estimate, paired_p
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
@@ -14,9 +15,14 @@ quick = settings(max_examples=60, derandomize=True, deadline=None)
 @quick
 @given(st.lists(st.booleans(), min_size=1, max_size=300))
 def test_one_seed_gives_wilsons_interval(hits):
-    expected = stats.binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
-    found = estimate(np.array([hits]))
-    assert (found.low, found.high) == pytest.approx((100 * expected.low, 100 * expected.high), abs=1e-9)
+    found, share, z = (
+        estimate(np.array([hits])),
+        statistics.mean(hits),
+        statistics.NormalDist().inv_cdf(0.975),
+    )
+    for bound in found.low / 100, found.high / 100:  # each is where the score test just rejects
+        assert (share - bound) ** 2 == pytest.approx(z**2 * bound * (1 - bound) / len(hits), abs=1e-9)
+    assert found.low < found.high
     assert found.spread is None
 
 
@@ -25,8 +31,14 @@ def test_one_seed_gives_wilsons_interval(hits):
 def test_one_seed_gives_the_exact_mcnemar_test(pairs):
     first, second = np.array(pairs).T
     wins, losses = (first & ~second).sum(), (second & ~first).sum()
-    expected = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1
+    count = int(wins + losses)
+    expected = min(1, 2 * sum(math.comb(count, k) for k in range(min(wins, losses) + 1)) / 2**count)
     assert paired_p([(first[None], second[None])]) == pytest.approx(expected)
+
+
+def test_seeds_that_agree_in_a_large_sample_give_the_interval_of_one():
+    hits = np.arange(5000)[None] % 5 == 0
+    assert estimate(np.tile(hits, (3, 1)))[:3] == pytest.approx(estimate(hits)[:3], abs=1e-3)
 
 
 def test_seeds_that_agree_leave_the_paired_t_test_over_examples():

@@ -1,7 +1,9 @@
 """Parity with the real TextAttack, and its recipes as attacks in a grid."""
 
 import importlib.util
-from types import SimpleNamespace
+import os
+import subprocess
+import sys
 
 import pytest
 from bench.attacks._textattack_parts import import_textattack
@@ -11,27 +13,19 @@ import bench
 from bench.contract import check_plugin
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
-from bench.resources.finding import find_resource, kinds_for
+from bench.models.finding import find_model
 from bench.text import words_of
 from benchmarks import sides
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("textattack"), reason="needs the textattack extra"
 )
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="module")
 def assets(shared_data, tiny_base):
-    names = SimpleNamespace(
-        synonyms=str(shared_data / "counter-fitted/neighbors.json.gz"),
-        encoder=MINILM,
-        masked_lm=str(tiny_base),
-    )
-    return {
-        kind: find_resource(kind, names, shared_data)
-        for kind in kinds_for(["synonyms", "tagger", "stop_words", "masked_lm"])
-    }
+    sources = {"synonyms": str(shared_data / "counter-fitted/neighbors.json.gz"), "masked_lm": str(tiny_base)}
+    return sides.find_supplies(["synonyms", "tagger", "stop_words", "masked_lm"], sources, shared_data)
 
 
 def examples_of(name, shared_data, count):
@@ -40,7 +34,7 @@ def examples_of(name, shared_data, count):
 
 @pytest.mark.parametrize(("dataset", "count"), [("sst2", 12), ("demo", 12), ("mnli", 6)])
 def test_textfooler_parity(assets, shared_data, dataset, count):
-    victim = bench.models.hub.find_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english").path
+    victim = find_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english").path
     examples = [each._replace(label=each.label % 2) for each in examples_of(dataset, shared_data, count)]
     work = sides.Work("textfooler", victim, examples, assets, DATASETS[dataset].text_columns)
     ours, theirs = sides.ours(work).records, sides.textattack(work).records
@@ -62,7 +56,7 @@ def test_textbugger_candidates_are_textattacks(assets):
     import numpy as np
     from bench.attacks.textbugger import typos
 
-    recipe = sides._recipe(sides.Work("textbugger", assets["encoder"].path, [], assets), True)
+    recipe = sides._recipe(sides.Work("textbugger", assets["encoder"].found.file.path, [], assets), True)
     for word in ["Wonderful", "it's", "odd", "4K", "well-made"]:
         kinds = recipe.transformation.transformations[:4]
         theirs = {typo for _ in range(150) for kind in kinds for typo in kind._get_replacement_words(word)}
@@ -121,3 +115,13 @@ def test_a_recipe_that_cannot_run_is_refused_before_training(run_tiny, tmp_path,
     with pytest.raises(bench.BenchError, match=cause):
         run_tiny(attacks=[f"textattack:{recipe}"])
     assert not (tmp_path / "run" / "records").exists()
+
+
+def test_importing_it_leaves_the_users_cache_alone(tmp_path):
+    code = "from bench.attacks._textattack_parts import *\n"
+    code += "print(import_textattack().shared.utils.path_in_cache('x'))"
+    environment = os.environ | {"TA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == str(tmp_path / "x") and not list(tmp_path.iterdir())

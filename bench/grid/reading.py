@@ -1,0 +1,66 @@
+"""Finding and reading grid files."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..errors import BenchError, unknown_name
+
+BUILT_IN = Path(__file__).with_name("builtin")
+MAX_BYTES = 1_000_000
+_PATH_KEYS = {"model", "source", "checkpoint", "datasets", "resources"}
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def read_grid(name: str, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A built-in grid or a file, merged over the grid that it `extends`."""
+    path = BUILT_IN / f"{name}.toml" if name in built_in_names() else Path(name).expanduser().resolve()
+    if not path.is_file():
+        if name.lower().endswith(".toml") or "/" in name:
+            raise BenchError(f"no such grid file: {name}")
+        raise unknown_name("grid", name, built_in_names())
+    if path in extending:
+        raise BenchError(f"{name} extends itself")
+    if path.stat().st_size > MAX_BYTES:
+        raise BenchError(f"{name} is larger than {MAX_BYTES:,} bytes, the limit for a grid file")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, OSError) as error:
+        raise BenchError(f"cannot read {name} as UTF-8 TOML: {error}") from error
+    if path.parent != BUILT_IN:
+        table = _anchored(table, path.parent)
+    if parent := str(table.pop("extends", "")):
+        located = (
+            parent
+            if parent in built_in_names() or not parent.endswith(".toml")
+            else str(path.parent / parent)
+        )
+        return overlaid(read_grid(located, (*extending, path)), table)
+    return table
+
+
+def overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key. Anything else is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = overlaid(base[key], value) if both_tables else value
+    return result
+
+
+def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+    """Makes the paths in a grid file relative to its folder. Names without a dot or slash are not paths."""
+    if isinstance(value, dict):
+        return {
+            name: _anchored(inner, folder, key if key == "resources" else name)
+            for name, inner in value.items()
+        }
+    if isinstance(value, list):
+        return [_anchored(inner, folder, key) for inner in value]
+    may_be_path = isinstance(value, str) and (
+        key in ("model", "source", "checkpoint") or "." in value or "/" in value
+    )
+    return str(folder / value) if key in _PATH_KEYS and may_be_path and (folder / value).exists() else value

@@ -1,0 +1,1 @@
+"""A checked grid in, a graph of jobs out."""

@@ -1,0 +1,55 @@
+"""What a grid would run, download and store, worked out without downloading anything."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import store
+from ..grid.grid import Grid
+from ..records.shards import Precision
+from ..resources.finder import MODEL_MB, Finder
+from .plan import Plan
+
+RECORD_BYTES_PER_TOKEN = 6
+
+
+def describe_dry_run(grid: Grid, run_dir: Path, data_dir: Path | None) -> Iterator[str]:
+    finder = Finder(run_dir, data_dir, dry_run=True)
+    nodes, downloads = Plan(grid, finder, Precision()).nodes, finder.downloads
+    yield from (node.name for node in nodes)
+    kinds = Counter(node.job.kind for node in nodes)
+    yield f"\n{len(nodes):,} jobs: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+    yield f"Model {grid.file.model}, protocol {grid.protocol.name}" + ", needs a GPU" * grid.file.needs_gpu
+    yield f"Up to {grid.file.examples:,} examples, seeds {grid.file.seeds}"
+    yield f"Training: {_listed(vars(grid.training))}"
+    datasets_by_row: dict[tuple[str, str], list[str]] = {}
+    for dataset, rows in grid.rows.items():
+        for row in rows:
+            datasets_by_row.setdefault((row.name, _listed(row.defense.settings())), []).append(dataset)
+    for (name, settings), datasets in datasets_by_row.items():
+        if settings:
+            yield name + f" on {', '.join(datasets)}" * (len(datasets) < len(grid.rows)) + f": {settings}"
+    yield from (
+        f"{name}: {_listed(each.settings())}" for name, each in grid.attacks.items() if each.settings()
+    )
+    yield "\nIt would download:" if downloads else "\nIt would download nothing."
+    yield from (f"  {name}: {_size(megabytes)}" for name, megabytes in downloads.items())
+    yield "It would store, counting what is there already:"
+    copies = kinds["train"] * (1 + grid.training.epochs * grid.training.score_epochs)
+    each = MODEL_MB.get(grid.file.model)
+    yield f"  {copies:,} checkpoints in {store.home() / 'models'}: {_size(each and copies * each)}"
+    tokens = max(spec.max_length for spec in grid.datasets)
+    records = (kinds["attack"] + kinds["transfer"]) * grid.file.shard_size
+    yield f"  records in {run_dir}: {_size(records * tokens * RECORD_BYTES_PER_TOKEN / 1e6)}"
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _size(megabytes: float | None) -> str:
+    if megabytes is None:
+        return "size unknown"
+    return f"about {megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"about {math.ceil(megabytes)} MB"

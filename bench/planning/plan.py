@@ -1,0 +1,170 @@
+"""From a grid to its graph of jobs."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from .. import store
+from ..data.catalog import DatasetSpec
+from ..errors import BenchError
+from ..grid.grid import Grid
+from ..jobs.attacking import AttackJob, Shard, TransferJob
+from ..jobs.audit import AuditJob
+from ..jobs.base import Job, Node
+from ..jobs.meaning import MeaningJob
+from ..models.finding import MissingModel
+from ..records.manifest import TRANSFER
+from ..records.shards import Precision
+from ..resources.bundle import Supply
+from ..resources.finder import Finder
+from .contestants import Contestant, Models
+from .dataset import Prepared
+from .supplies import Stock
+
+MAX_JOBS = 300_000
+QUERIES_PER_EXAMPLE = 60  # for costs only
+
+
+class Plan:
+    def __init__(self, grid: Grid, finder: Finder, precision: Precision) -> None:
+        self.grid, self.finder, self.precision = grid, finder, precision
+        self.nodes: list[Node] = []
+        self.stock = Stock(grid, finder, precision, self.nodes)
+        self.prepared_attacks = {name: attack.prepare() for name, attack in grid.attacks.items()}
+        try:
+            self._add_datasets()
+        except MissingModel:
+            finder.require_models(self._model_names())
+            raise
+
+    @property
+    def problems(self) -> list[str]:
+        """Empty if every job finished, with no error on any example."""
+        errors = [node.result.stored.first_error for node in self.nodes if node.result]
+        return list(dict.fromkeys(filter(None, [node.failure for node in self.nodes] + errors)))
+
+    def _model_names(self) -> Iterator[str]:
+        grid = self.grid
+        yield from (row.checkpoint or grid.file.model for row in grid.all_rows if not row.function)
+        for source in filter(None, (attack.surrogate() for attack in grid.attacks.values())):
+            yield grid.file.model if source == "finetune" else source
+        needed = [need for needs, _ in self.prepared_attacks.values() for need in needs]
+        for name in ["encoder", *needed, *["nli"] * grid.file.meaning_check]:
+            yield from self.stock.resource(name).models()
+
+    def _add_datasets(self) -> None:
+        self.datasets = [DatasetPlan(self, spec) for spec in self.grid.datasets]
+        shards = sum(len(each.shards) * len(each.entries) for each in self.datasets)
+        if shards * (len(self.grid.attacks) + 1) * (1 + self.grid.file.meaning_check) > MAX_JOBS:
+            raise BenchError(f"the grid has more than {MAX_JOBS:,} jobs: split it, or raise grid.shard_size")
+        for dataset in self.datasets:
+            dataset.add_jobs()
+
+
+class DatasetPlan:
+    def __init__(self, plan: Plan, spec: DatasetSpec) -> None:
+        self.plan, self.spec, self.grid = plan, spec, plan.grid
+        rows, seeds, size = self.grid.rows[spec.name], self.grid.file.seeds, self.grid.file.shard_size
+        self.entries = [(row, seed) for row in rows for seed in (seeds if row.is_trained else seeds[:1])]
+        transfers = any(attack.surrogate() == "finetune" for attack in self.grid.attacks.values())
+        self.trains = transfers or any(row.is_trained for row in rows)
+        self.prepared = Prepared(self.grid, plan.finder, spec, self.trains)
+        self.task, sample = self.prepared.task, self.prepared.sample
+        pieces = [sample[start : start + size] for start in range(0, len(sample), size)]
+        self.shards = [Shard(piece, store.digest(piece)) for piece in pieces]
+        self.length = math.fsum(len(" ".join(each.fields)) for each in sample) / len(sample) / 100 + 0.2
+        self.contestants: list[Contestant] = []
+        self.models = Models(self.prepared, plan.stock, self._add)
+
+    def add_jobs(self) -> None:
+        for row, seed in self.entries:
+            contestant = self.models.contestant(row, seed)
+            self.contestants.append(contestant)
+            job = AuditJob(contestant.victim, self.grid.protocol, not (row.is_trained or row.label_map))
+            contestant.audit = self._add(contestant.name, job, 500, contestant)
+            self._add_attacks(contestant)
+            if self.grid.has_transfer:
+                self._add_transfer(contestant)
+            if self.grid.file.meaning_check:
+                self._add_meaning(contestant)
+
+    def _add(
+        self, name: str, job: Job, cost: float, of: Contestant | None = None, **needs: Node | None
+    ) -> Node:
+        if of:
+            # A given model's labels are checked first, since a wrong pairing stops the run.
+            needs |= {"model": of.model} if of.model else {"audit": of.audit}
+        present = {role: node for role, node in needs.items() if node}
+        node = Node(f"{job.kind} {self.spec.name} {name}", job, cost * self.length, present, of and id(of))
+        self.plan.nodes.append(node)
+        return node
+
+    def _add_attacks(self, contestant: Contestant) -> None:
+        for name, attack in self.grid.attacks.items():
+            source = self.models.gradient_source(attack)
+            row = (source or contestant).row
+            victim = "" if row.function else row.checkpoint or self.grid.file.model
+            supplies, needs = self.plan.stock.for_attack(
+                self.plan.prepared_attacks[name][0], self.prepared, victim
+            )
+            needs["surrogate"] = source and source.model
+            make = partial(AttackJob, attack=attack, surrogate=source.victim if source else None)
+            self._add_cell(
+                contestant,
+                name,
+                make,
+                supplies,
+                QUERIES_PER_EXAMPLE * attack.cost,
+                [needs] * len(self.shards),
+            )
+
+    def _add_transfer(self, contestant: Contestant) -> None:
+        if not (cells := self.models.surrogate.cells):
+            self._add_attacks(self.models.surrogate)
+        sources = [
+            {f"source {name}": nodes[at] for name, nodes in cells.items()} for at in range(len(self.shards))
+        ]
+        self._add_cell(
+            contestant,
+            TRANSFER,
+            TransferJob,
+            self.plan.stock.for_attack((), self.prepared, "")[0],
+            10,
+            sources,
+        )
+
+    def _add_cell(
+        self,
+        contestant: Contestant,
+        attack: str,
+        make: Callable[..., Job],
+        supplies: dict[str, Supply],
+        passes: float,
+        needs: list[dict[str, Any]],
+    ) -> None:
+        """A job for each shard, which costs `passes` for each example."""
+        shared = self.grid.protocol, supplies, self.plan.precision, contestant.seed
+        contestant.cells[attack] = [
+            self._add(
+                self._shard_name(contestant, attack, at),
+                make(contestant.victim, shard, *shared),
+                passes * len(shard.examples),
+                contestant,
+                **needs[at],
+            )
+            for at, shard in enumerate(self.shards)
+        ]
+
+    def _add_meaning(self, contestant: Contestant) -> None:
+        job = MeaningJob(self.plan.stock.get("nli", self.prepared).supply, self.plan.precision)
+        for attack, nodes in contestant.cells.items():
+            contestant.meaning[attack] = [
+                self._add(
+                    self._shard_name(contestant, attack, at), job, 40 * len(shard.examples), shard=nodes[at]
+                )
+                for at, shard in enumerate(self.shards)
+            ]
+
+    def _shard_name(self, contestant: Contestant, attack: str, index: int) -> str:
+        return f"{contestant.name} {attack} shard {index + 1}/{len(self.shards)}"

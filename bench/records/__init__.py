@@ -1,0 +1,1 @@
+"""Every stored format, as a typed model, with its migrations."""

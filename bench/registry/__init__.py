@@ -1,0 +1,1 @@
+"""How plugins of any kind are named, loaded, checked and fingerprinted."""

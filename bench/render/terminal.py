@@ -1,0 +1,112 @@
+"""The main tables and a few examples, on standard output."""
+
+from collections.abc import Iterator
+
+import rich.box
+import rich.table
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from ..metrics.ranking import make_boards, with_baseline
+from ..printing import printable
+from ..records.loaded import Results
+from . import document
+from .content import Bold, Table
+from .examples import Piece, example_sources, first_successes
+
+WIDTH_WHEN_PIPED = 200
+COLUMN_GAP = 3
+MAX_COLUMN_WIDTH = 32
+
+
+def print_leaderboard(results: Results, baseline: str | None = None) -> None:
+    """Prints each main table, with its flags and notes."""
+    results, console = with_baseline(results, baseline), _console()
+    sections = document.sections(results, make_boards(results), draw=lambda board: [])
+    said: set[str] = set()
+    for table in (section.main for section in sections if section.main):
+        console.print()
+        console.print(_text(table.title, "bold"))
+        for columns in _column_groups(table, console.width):
+            console.print(_grid(table, columns))
+        for flag in table.flags:
+            console.print(_text(f"! {flag}", "yellow"), soft_wrap=True)
+        for note in (note for note in table.notes if note not in said):
+            console.print(_text(note, "dim"), soft_wrap=True)
+        said.update(table.notes)
+
+
+def print_examples(results: Results, count: int) -> None:
+    """Prints up to `count` successes, spread over the cells. Without colour, edits are in [[brackets]]."""
+    console = _console()
+    sources = example_sources(results)
+    shares, available = [0] * len(sources), [source.successes for source in sources]
+    for _ in range(count):
+        open_places = [place for place, share in enumerate(shares) if share < available[place]]
+        if not open_places:
+            break
+        shares[min(open_places, key=shares.__getitem__)] += 1
+    coloured = console.color_system is not None and not console.no_color
+    for source, share in zip(sources, shares, strict=True):
+        for example in first_successes(results, source, share):
+            console.print()
+            console.print(_text(source.title, "bold"), soft_wrap=True)
+            console.print(_text(example.summary, "dim"), soft_wrap=True)
+            for before, after in example.fields:
+                lines = (
+                    [("  ", before, "")]
+                    if before == after
+                    else [("- ", before, "red"), ("+ ", after, "green")]
+                )
+                for sign, spans, colour in lines:
+                    console.print(Text(sign) + _marked(spans, colour if coloured else None), soft_wrap=True)
+
+
+def _console() -> Console:
+    console = Console()
+    return console if console.is_terminal else Console(width=WIDTH_WHEN_PIPED)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Rich reads no markup in a Text."""
+    return Text(printable(text), style)
+
+
+def _marked(spans: list[Piece], colour: str | None) -> Text:
+    def edit(text: str) -> Text:
+        return _text(text, f"bold underline {colour}") if colour else _text(f"[[{text}]]")
+
+    return Text().join(edit(span.text) if span.edited else _text(span.text) for span in spans)
+
+
+def _width(table: Table, column: int) -> int:
+    """Headings wrap between words, and only long entries wrap."""
+    pieces = [*table.columns[column].split(), *(row[column] for row in table.rows)]
+    return min(MAX_COLUMN_WIDTH, max(cell_len(printable(piece)) for piece in pieces))
+
+
+def _column_groups(table: Table, width: int) -> Iterator[list[int]]:
+    """A table that is too wide goes in parts, each with the columns that name its rows."""
+    keys = list(range(table.key_columns))
+    group = keys
+    for column in range(table.key_columns, len(table.columns)):
+        if group != keys and sum(_width(table, c) + COLUMN_GAP for c in [*group, column]) > width:
+            yield group
+            group = keys
+        group = [*group, column]
+    yield group
+
+
+def _grid(table: Table, columns: list[int]) -> rich.table.Table:
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        grid.add_column(
+            _text(table.columns[column]),
+            justify="right" if table.is_numeric(column) else "left",
+            width=_width(table, column),
+            overflow="fold",
+        )
+    for row in table.rows:
+        grid.add_row(*(_text(row[c], "bold" if isinstance(row[c], Bold) else "") for c in columns))
+    return grid

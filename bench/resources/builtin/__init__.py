@@ -1,0 +1,1 @@
+"""The built-in resources, each in a file of its name."""

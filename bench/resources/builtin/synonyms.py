@@ -1,0 +1,103 @@
+"""Synonym sources. Each one becomes a neighbour table: a JSON object of word to words, nearest first."""
+
+import json
+from pathlib import Path
+
+from ... import store
+from ...assets import Asset
+from ...errors import BenchError
+from .. import counter_fitted
+from ..downloads import open_unpacked
+from ..finder import Finder
+from ..resource import Found, Resource, Site, register_resource
+from ..word_vectors import MAX_NEIGHBOURS, MIN_COSINE, nearest_neighbours, read_vectors
+
+# Raise this when the same vectors would give another table, so that cached tables are built again.
+TABLE_VERSION = 1
+
+DEMO_THESAURUS = Path(__file__).parents[2] / "data" / "demo" / "thesaurus.json"
+
+
+@register_resource("synonyms")
+class Synonyms(Resource):
+    """For each lower-case word, its neighbours, nearest first."""
+
+    source: str = "counter-fitted"
+
+    def find(self, finder: Finder) -> Found:
+        def get() -> Asset:
+            path, description = prepare_synonyms(self.source)
+            return Asset.of_file(description, path)
+
+        if self.source != "counter-fitted":
+            return Found(get())
+        return Found(
+            finder.download("the counter-fitted vectors, unless cached", counter_fitted.DOWNLOAD_MB, get)
+        )
+
+    def load(self, site: Site) -> dict[str, list[str]]:
+        return load_synonyms(site.path)
+
+
+def prepare_synonyms(source: str) -> tuple[Path, str]:
+    """The neighbour table for "counter-fitted", "demo" or a file, and its description for a leaderboard.
+
+    A file named *.json (or *.json.gz, *.json.zip) is a neighbour table; any other is word vectors as text.
+    """
+    if source == "demo":
+        return DEMO_THESAURUS, "demo thesaurus (model-written)"
+    selection = f"top {MAX_NEIGHBOURS} neighbours with cosine >= {MIN_COSINE}"
+    if source == "counter-fitted":
+        table = _cached_table_path(counter_fitted.BLOB_ID)
+        if not table.is_file():
+            _build_table(counter_fitted.fetch_vectors(), table)
+        return table, f"counter-fitted vectors ({selection})"
+
+    file = Path(source).expanduser()
+    if not file.is_file():
+        raise BenchError(
+            f"no synonym file {source!r}: --synonyms takes counter-fitted, demo, "
+            "a file of word vectors or a JSON neighbour table"
+        )
+    if file.name.lower().endswith((".json", ".json.gz", ".json.zip")):
+        longest = max(map(len, load_synonyms(file).values()))
+        return file.absolute(), f"{file.name} (up to {longest} neighbour{'' if longest == 1 else 's'})"
+    table = _cached_table_path(store.files_digest(file))
+    if not table.is_file():
+        _build_table(file, table)
+    return table, f"{file.name} ({selection})"
+
+
+def load_synonyms(path: Path) -> dict[str, list[str]]:
+    """Reads a neighbour table. Keys are lower-cased, and those that differ only in case are merged."""
+    with open_unpacked(path) as stream:
+        try:
+            content = json.load(stream)
+        except json.JSONDecodeError as error:
+            raise BenchError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
+        except UnicodeDecodeError as error:
+            raise BenchError(f"{path} is not UTF-8 text") from error
+    if not isinstance(content, dict):
+        raise BenchError(f'{path} is not a neighbour table, which looks like {{"good": ["fine", "decent"]}}')
+    table: dict[str, list[str]] = {}
+    for word, neighbours in content.items():
+        if not isinstance(neighbours, list) or not all(isinstance(n, str) and n.strip() for n in neighbours):
+            raise BenchError(f"{path}: the neighbours of {word!r} are not a list of words")
+        key = word.lower()
+        table[key] = list(dict.fromkeys(table[key] + neighbours)) if key in table else neighbours
+    # Every model would look robust to an attack that has nothing to substitute.
+    if not any(table.values()):
+        raise BenchError(f"{path}: no word has a neighbour")
+    return table
+
+
+def _cached_table_path(vectors_digest: str) -> Path:
+    key = store.digest([vectors_digest, MAX_NEIGHBOURS, MIN_COSINE, TABLE_VERSION])
+    return store.home() / "synonyms" / f"{key}.json"
+
+
+def _build_table(vectors_file: Path, table_file: Path) -> None:
+    table = nearest_neighbours(*read_vectors(vectors_file))
+    if not any(table.values()):
+        raise BenchError(f"{vectors_file}: no word has a neighbour with cosine >= {MIN_COSINE}")
+    store.write_text(table_file, json.dumps(table))

@@ -1,0 +1,65 @@
+"""The part of speech of one word in its context."""
+
+import json
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ..finder import Finder
+from ..nltk_data import find_nltk_data
+from ..resource import Found, Resource, Site, register_resource
+
+
+class Tagger:
+    """Gives what `nltk.pos_tag(words, tagset="universal")` gives, but tags no word that cannot matter."""
+
+    def __init__(self, folder: Path, tag_map: Path) -> None:
+        from nltk.tag.perceptron import PerceptronTagger
+
+        def read(part: str) -> dict:
+            return json.loads((folder / f"averaged_perceptron_tagger_eng.{part}.json").read_bytes())
+
+        self._nltk = PerceptronTagger(load=False)
+        self._weights: dict[str, dict[str, float]] = read("weights")
+        self._classes = sorted(read("classes"), reverse=True)  # NLTK gives a tie to the last name
+        self._row = cache(self._row_uncached)
+        self._unambiguous: dict[str, str] = read("tagdict")
+        self._universal = dict(
+            line.split() for line in tag_map.read_text(encoding="utf-8").splitlines() if line
+        )
+        self._predict = lru_cache(2**16)(self._predict_uncached)
+
+    def tag(self, words: Sequence[str], index: int) -> str:
+        return self._universal.get(self._unambiguous.get(words[index]) or self._tag_up_to(words, index), "X")
+
+    def _tag_up_to(self, words: Sequence[str], index: int) -> str:
+        nltk = self._nltk
+        context = (*nltk.START, *map(nltk.normalize, words), *nltk.END)
+        previous, earlier = nltk.START
+        for at, word in enumerate(words[: index + 1]):
+            tag = self._unambiguous.get(word) or self._predict(word, context[at : at + 5], previous, earlier)
+            previous, earlier = tag, previous
+        return previous
+
+    def _predict_uncached(self, word: str, context: tuple[str, ...], previous: str, earlier: str) -> str:
+        """NLTK's sum in NLTK's order, over arrays: its loop over dictionaries would starve a GPU."""
+        features = self._nltk._get_features(0, word, context, previous, earlier)
+        rows = [self._row(feature) for feature in features if feature in self._weights]
+        return self._classes[np.add.reduce(rows).argmax()]
+
+    def _row_uncached(self, feature: str) -> np.ndarray:
+        weights = self._weights[feature]
+        return np.array([weights.get(name, 0.0) for name in self._classes])
+
+
+@register_resource("tagger")
+class PartsOfSpeech(Resource):
+    """NLTK's English tagger, with its map to the universal tags."""
+
+    def find(self, finder: Finder) -> Found:
+        return Found(find_nltk_data("tagger", finder), {"tag_map": find_nltk_data("tag_map", finder)})
+
+    def load(self, site: Site) -> Tagger:
+        return Tagger(site.path, site.extras["tag_map"])

@@ -1,0 +1,1 @@
+"""What an attack may do, what it must achieve, and who decides."""
