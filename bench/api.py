@@ -1,6 +1,6 @@
 """The commands as Python functions. Each imports what it needs when it is called."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,21 +28,14 @@ def run(grid: PathLike, **options: Any) -> DataFrame:
     return _finished(Request.for_grid(grid, options), "bench.run")
 
 
-def attack(
-    model: PathLike | Callable[[list[Any]], Any],
-    data: PathLike,
-    *,
-    text_columns: Sequence[str] | None = None,
-    label_column: str | None = None,
-    label_map: Mapping[Any, Any] | None = None,
-    max_length: int | None = None,
-    **options: Any,
-) -> DataFrame:
-    """Attacks a checkpoint, or a function from a list of texts to a row of scores for each."""
+def attack(model: PathLike | Callable[[list[Any]], Any], data: PathLike, **options: Any) -> DataFrame:
+    """Attacks a checkpoint, or a function from a list of texts to a row of scores for each.
+
+    `options` are those of `bench attack`, such as `text_columns`, `label_column`, `label_map`, `max_length`.
+    """
     from .request import Request
 
-    request = Request.for_model(model, data, text_columns, label_column, label_map or {}, max_length, options)
-    return _finished(request, "bench.attack")
+    return _finished(Request.for_model(model, data, options), "bench.attack")
 
 
 def export(run_dir: PathLike) -> DataFrame:

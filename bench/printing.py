@@ -1,6 +1,7 @@
 """Showing users' text without letting it act on a terminal."""
 
 import re
+import sys
 from collections.abc import Iterable
 
 # Control codes, invisible or direction-changing marks, and lone surrogates, which UTF-8 cannot hold.
@@ -12,6 +13,10 @@ _UNPRINTABLE = re.compile(
 def printable(text: str) -> str:
     """Spells out the characters that would act on a terminal or hide from a reader."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
 
 
 def print_lines(lines: Iterable[str]) -> None:

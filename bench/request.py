@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from .registry.validation import validated
 from .reporting.results import load_results
 from .reporting.write import write_report
 
-BLACK_BOX_ATTACKS = ["textfooler", "textbugger", "bert-attack"]
+ONE_ROW: Toml = {"attacks": ["textfooler", "textbugger", "bert-attack"], "examples": 200, "shard_size": 25}
 MAX_TOKENS = 512
 
 
@@ -59,11 +59,9 @@ class Run(NamedTuple):
 class Request:
     def __init__(self, name: str, table: dict[str, Any], given: Mapping[str, Any]) -> None:
         given = {key: value for key, value in given.items() if value is not None}
-        placing, resources = (
-            _take(given, vars(Placement())),
-            _take(given, [key for key in given if key not in vars(Options()) and resource_of(key)]),
-        )
-        self.placement, options = validated(Placement, placing, "run"), validated(Options, given, "run")
+        self.placement = validated(Placement, _take(given, vars(Placement())), "run")
+        resources = _take(given, [key for key in given if key not in vars(Options()) and resource_of(key)])
+        options = validated(Options, given, "run")
         self.data_dir = options.data_dir
         for path in options.plugins:
             load_file(path)
@@ -77,37 +75,19 @@ class Request:
         return cls(Path(grid).stem, read_grid(str(grid)), given)
 
     @classmethod
-    def for_model(
-        cls,
-        model: str | Path | Callable[..., Any],
-        data: str | Path,
-        text_columns: Sequence[str] | None,
-        label_column: str | None,
-        label_map: Mapping[Any, Any],
-        max_length: int | None,
-        given: Mapping[str, Any],
-    ) -> Request:
-        """A grid with one row."""
+    def for_model(cls, model: Any, data: str | Path, given: Mapping[str, Any]) -> Request:
+        """A grid with one row: a checkpoint or a function."""
+        given = {key: value for key, value in given.items() if value is not None}
         if callable(model):
             row: dict[str, Any] = {"name": getattr(model, "__name__", "function"), "function": model}
-            given = {**given, "workers": 0}  # a function may hold anything, so it stays in this process
+            given["workers"] = 0  # a function may hold anything, so it stays in this process
         else:
             row = {"name": Path(model).resolve().name, "checkpoint": str(model)}
-        dataset: dict[str, Any] = {
-            "source": str(data),
-            "text_columns": text_columns,
-            "label_column": label_column,
-        }
+        row["label_map"] = {str(ours): theirs for ours, theirs in given.pop("label_map", {}).items()}
         # Cutting texts shorter than the model would in use would measure another classifier.
-        dataset["max_length"] = MAX_TOKENS if max_length is None else max_length
-        table = {
-            "datasets": [{key: value for key, value in dataset.items() if value is not None}],
-            "defenses": [row | {"label_map": {str(ours): theirs for ours, theirs in label_map.items()}}],
-            "attacks": BLACK_BOX_ATTACKS,
-            "baseline": row["name"],
-            "examples": 200,
-            "shard_size": 25,
-        }
+        dataset = {"source": str(data), "max_length": MAX_TOKENS}
+        dataset |= _take(given, ["text_columns", "label_column", "max_length"])
+        table = ONE_ROW | {"datasets": [dataset], "defenses": [row], "baseline": row["name"]}
         return cls(re.sub(r"[^\w.-]+", "_", f"attack-{row['name']}-{Path(data).stem}"), table, given)
 
     def describe(self) -> Iterator[str]:

@@ -14,7 +14,7 @@ from .errors import BenchError, os_problem
 
 
 def home() -> Path:
-    """The folder for what runs share: checkpoints, language models and downloads."""
+    """The folder for what runs share: checkpoints, built resources and downloads."""
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("BENCH_HOME") or user_cache_path("robust-text-bench")).resolve()
@@ -58,5 +58,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_bytes(content)

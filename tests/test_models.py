@@ -13,10 +13,10 @@ from safetensors.torch import load_file, save_file
 
 from bench.errors import BenchError
 from bench.models.classifier import Classifier
-from bench.models.encoder import SentenceEncoder
 from bench.models.finding import find_model
-from bench.models.masked_lm import MaskedLM
 from bench.models.tokens import Tokenizer
+from bench.resources.builtin.encoder import SentenceEncoder
+from bench.resources.builtin.masked_lm import MaskedLM
 
 # One long text among short ones, so that short ones share lines in attention.
 SINGLES = [

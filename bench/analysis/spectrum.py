@@ -48,34 +48,27 @@ def analyse(run: StoredRun, row: StoredRow, attack: str, fresh: int) -> dict[str
     rank = min(len(clean) - 1, clean.shape[1])
     dimensions = [size for size in DIMENSIONS if size <= rank]
     overlaps = {
-        f"clean and {name}": [
-            overlap(fitted["clean"][2][:size], fitted[name][2][:size]) for size in dimensions
-        ]
+        f"clean and {name}": [overlap(fitted["clean"][2][:n], fitted[name][2][:n]) for n in dimensions]
         for name in ("adversarial", "perturbation")
     }
     held_out = records[1::2]
     order = np.random.default_rng(0).permutation(len(held_out))
     held_out = [held_out[index] for index in order]
+    spectra = {name: values[:rank].numpy() for name, (_, values, _) in fitted.items()}
+    chance = np.array(dimensions) / clean.shape[1]
+    accuracies = _accuracies(run, row, attack, trained, held_out, fitted, dimensions, fresh)
     return {
-        "singular_values": pd.DataFrame(
-            {"index": range(1, rank + 1)}
-            | {name: values[:rank].numpy() for name, (_, values, _) in fitted.items()}
-        ),
-        "overlap": pd.DataFrame(
-            {"dimension": dimensions, **overlaps, "chance": np.array(dimensions) / clean.shape[1]}
-        ),
+        "singular_values": pd.DataFrame({"index": range(1, rank + 1), **spectra}),
+        "overlap": pd.DataFrame({"dimension": dimensions, **overlaps, "chance": chance}),
         "magnitudes": _magnitudes(trained, held_out, fitted["clean"]),
-        "projection": pd.DataFrame(
-            _accuracies(run, row, attack, trained, held_out, fitted, dimensions, fresh)
-        ),
+        "projection": pd.DataFrame(accuracies),
     }
 
 
 def _features(trained: TrainedDefense, records: list[Record]) -> tuple[Tensor, Tensor]:
     """Of the originals, and of the successes where there is one."""
-    features = trained.model.features(
-        [each.example.fields for each in records] + [each.final for each in records]
-    )
+    texts = [each.example.fields for each in records] + [each.final for each in records]
+    features = trained.model.features(texts)
     return features[: len(records)], features[len(records) :]
 
 
@@ -121,9 +114,7 @@ def _accuracies(
             "dimension": size,
             "clean": 100 * float(right[0].float().mean()),
             "stored attacks": 100 * float(right.all(0).float().mean()),
-            "attacked afresh": 100 * np.mean([each.outcome == "failed" for each in afresh])
-            if afresh
-            else np.nan,
+            "attacked afresh": 100 * np.mean([each.outcome == "failed" for each in afresh] or np.nan),
             "examples": len(records),
             "examples afresh": len(afresh),
         }

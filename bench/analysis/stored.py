@@ -81,14 +81,8 @@ class StoredRun:
             raise BenchError(f"the code of {row.plugin} has changed since the run")
         if about.key:
             trained = Result(about.key, path := model_result_path(about.key), JobResult.read(path))
-        spec = VictimSpec(
-            task,
-            defense,
-            about.epoch,
-            about.checkpoint and _unchanged(about.checkpoint),
-            None,
-            about.class_order,
-        )
+        checkpoint = about.checkpoint and _unchanged(about.checkpoint)
+        spec = VictimSpec(task, defense, about.epoch, checkpoint, class_order=about.class_order)
         if spec.weights(trained) != row.weights:
             raise BenchError(f"the stored checkpoint of {row.defense} is not the one that was attacked")
         model = spec.load_model(self.workspace, trained).to(self.workspace.device).eval()
@@ -97,28 +91,21 @@ class StoredRun:
 
     def arena(self, row: StoredRow, victim: Victim, needs: Collection[str] = ()) -> Arena:
         task, located = self.task(row.dataset), self.manifest.local.resources
-        extras = {
-            name: _unchanged(located[name])
-            for name in located.keys() - self.manifest.resources.keys()
-            if needs
-        }
+        parts = located.keys() - self.manifest.resources.keys()
+        extras = {name: _unchanged(located[name]) for name in parts if needs}
         supplies = {
             name: Supply(RESOURCES.get(name)(), Found(_unchanged(located[name]), extras))
             for name in ("encoder", *needs)
         }
         resources = self.workspace.resources(supplies, task.max_length, Precision())
-        return Arena(
-            victim, Protocol(**dict(self.manifest.protocol)), resources, task.columns, task.editable, row.seed
-        )
+        protocol = Protocol(**dict(self.manifest.protocol))
+        return Arena(victim, protocol, resources, task.columns, task.editable, row.seed)
 
     def records(self, row: StoredRow, attack: str) -> list[Record]:
         if attack not in row.cells:
             raise unknown_name("attack", attack, row.cells)
-        return [
-            record
-            for key in row.cells[attack].shards
-            for record in read_records(result_path(self.folder, key))
-        ]
+        paths = [result_path(self.folder, key) for key in row.cells[attack].shards]
+        return [record for path in paths for record in read_records(path)]
 
 
 def _unchanged(used: Asset) -> Asset:

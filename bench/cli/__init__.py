@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ..errors import BenchError, os_problem
-from ..printing import printable
+from ..printing import say
 from . import plugins, results, running
 
 app = typer.Typer(
@@ -18,12 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(running.run)
-app.command()(running.attack)
-app.command()(results.export)
-app.command()(results.report)
-app.command()(results.verify)
-app.command()(results.spectrum)
+for command in running.run, running.attack, results.export, results.report, results.verify, results.spectrum:
+    app.command()(command)
 app.command()(results.save)
 app.command("list")(plugins.list_all)
 app.command()(plugins.new)
@@ -38,12 +34,11 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _options(version: Annotated[bool, _VERSION] = False) -> None:
     pass
 
 
@@ -66,5 +61,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    print(f"error: {printable(message)}", file=sys.stderr)
+    say(f"error: {message}")
     sys.exit(2)

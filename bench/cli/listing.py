@@ -28,9 +28,8 @@ def entries(plugins: Sequence[Path]) -> Iterator[str]:
     yield "Datasets"
     for name, spec in DATASETS.items():
         about = f"{' + '.join(spec.text_columns)} -> {', '.join(spec.labels)}"
-        yield _entry(
-            name, about, {"editable": spec.text_columns[spec.editable_index], "max_length": spec.max_length}
-        )
+        editable = spec.text_columns[spec.editable_index]
+        yield _entry(name, about, {"editable": editable, "max_length": spec.max_length})
     yield "\nGrids"
     for name in built_in_names():
         grid = read_grid(name)
@@ -43,11 +42,8 @@ def entries(plugins: Sequence[Path]) -> Iterator[str]:
 
 def _plugin_entry(registry: Registry[Any], name: str) -> str:
     plugin = registry.get(name)
-    defaults = {
-        field.name: field.default
-        for field in dataclasses.fields(plugin)
-        if field.default is not dataclasses.MISSING
-    }
+    fields = dataclasses.fields(plugin)
+    defaults = {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
     return _entry(name, inspect.cleandoc(plugin.__doc__ or "").partition("\n")[0], defaults)
 
 

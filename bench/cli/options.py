@@ -1,44 +1,57 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 RunDir = Annotated[Path, Argument(metavar="DIR", help="The folder of a run.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write. Default: under runs/.")]
-DataDir = Annotated[Path | None, Option(metavar="DIR", help="Read built-in datasets from here, not the Hub.")]
-Synonyms = Annotated[
-    str | None, Option(metavar="FILE", help="Word vectors as text, or a JSON neighbour table.")
-]
-Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE", help="Load a plugin file. Repeatable.")
-]
-Attacks = Annotated[str | None, Option(metavar="A,B", help="The attacks to run.")]
-Examples = Annotated[int | None, Option(metavar="N", help="How many examples to attack.")]
-ProtocolName = Annotated[str | None, Option(metavar="NAME", help="standard or literature.")]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="NAME.KEY=VALUE", help="Change a setting. Repeatable.")
-]
+Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="A plugin file. Repeatable.")]
 Baseline = Annotated[str | None, Option(metavar="ROW", help="The row that others are tested against.")]
-MeaningCheck = Annotated[
-    bool | None, Option("--meaning-check", help="Have an NLI model check the successes.")
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="Of text files that are not UTF-8, as in cp1252.")
-]
-DryRun = Annotated[bool, Option("--dry-run", help="List the jobs, downloads and storage, and stop.")]
-Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Join this Ray cluster.")]
-Workers = Annotated[
-    int | None, Option(metavar="N", help="Jobs at once. 0 runs in this process, without Ray.")
-]
-Threads = Annotated[int | None, Option(metavar="N", help="CPU threads for each job.")]
-Gpus = Annotated[int | None, Option(metavar="N", help="GPUs to use. Default: all.")]
-WorkersPerGpu = Annotated[
-    int | None, Option(metavar="N", help="Jobs that share a GPU. Default: by its memory.")
-]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="Fail a job silent for this long. Default: 1800.")
-]
-DatasetName = Annotated[str | None, Option(metavar="NAME", help="The dataset, if the run has several.")]
-Seed = Annotated[int | None, Option(metavar="N", help="The seed. Default: the first.")]
+
+
+def option(kind: Any, metavar: str | None, help: str, *flags: str) -> Any:
+    return Annotated[kind | None, Option(*flags, metavar=metavar, help=help)]
+
+
+FINDING_A_ROW = {
+    "dataset": option(str, "NAME", "The dataset, if the run has several."),
+    "seed": option(int, "N", "The seed. Default: the first."),
+    "plugins": Plugins,
+}
+RUNNING = {
+    "out": option(Path, "DIR", "Where to write. Default: under runs/."),
+    "data_dir": option(Path, "DIR", "Read built-in datasets from here, not the Hub."),
+    "encoding": option(str, "NAME", "Of text files that are not UTF-8, as in cp1252."),
+    "synonyms": option(str, "FILE", "Word vectors as text, or a JSON neighbour table."),
+    "plugins": Plugins,
+    "attacks": option(str, "A,B", "The attacks to run."),
+    "examples": option(int, "N", "How many examples to attack."),
+    "protocol": option(str, "NAME", "standard or literature."),
+    "meaning_check": option(bool, None, "Have an NLI model check the successes.", "--meaning-check"),
+    "lm": option(str, "MODEL", "A causal language model for GBDA.", "--lm"),
+    "lm_corpus": option(str, "FILE", "Texts, one to a line, to build that model from."),
+    "settings": option(list[str], "NAME.KEY=VALUE", "Change a setting. Repeatable.", "--set"),
+    "dry_run": option(bool, None, "List the jobs, downloads and storage, and stop.", "--dry-run"),
+    "address": option(str, "HOST:PORT", "Join this Ray cluster."),
+    "workers": option(int, "N", "Jobs at once. 0 runs in this process, without Ray."),
+    "threads": option(int, "N", "CPU threads for each job."),
+    "gpus": option(int, "N", "GPUs to use. Default: all."),
+    "workers_per_gpu": option(int, "N", "Jobs that share a GPU. Default: by its memory."),
+    "timeout": option(float, "SECONDS", "Fail a job silent for this long. Default: 1800."),
+}
+
+
+def taking(**options: Any) -> Callable[[Any], Any]:
+    """Gives a command these options in place of its `**given`. One that is left out is None."""
+
+    def add(command: Any) -> Any:
+        *own, _ = signature(command).parameters.values()
+        for name, kind in options.items():
+            own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+        command.__signature__ = Signature(own)
+        return command
+
+    return add

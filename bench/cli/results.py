@@ -2,15 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 from .. import api
-from ..printing import print_lines, printable
+from ..printing import print_lines, say
 from . import options as opt
 
 RowName = Annotated[str, Option(metavar="ROW", help="The row's name in the table.")]
+Fresh = Annotated[int, Option(metavar="N", min=0, help="Examples to attack afresh at each dimension.")]
+NewFolder = Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")]
 
 
 def export(run_dir: opt.RunDir, format: Annotated[Literal["jsonl", "csv"], Option()] = "jsonl") -> None:
@@ -40,46 +42,26 @@ def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
             row = f"{cell.dataset}, {cell.defense}, seed {cell.seed}"
             cells_by_problem.setdefault((row, problem), []).append(cell.attack)
     problems = [f"{row}, {', '.join(attacks)}: {why}" for (row, why), attacks in cells_by_problem.items()]
-    print_lines(
-        [*problems, f"Found {len(problems)} problems, and replayed {cells['replayed'].sum()} successes."]
-    )
+    replayed = cells["replayed"].sum()
+    print_lines([*problems, f"Found {len(problems)} problems, and replayed {replayed} successes."])
     if problems:
         raise Exit(1)
 
 
-def spectrum(
-    run_dir: opt.RunDir,
-    defense: RowName = "finetune",
-    attack: Annotated[str | None, Option(metavar="NAME", help="Default: the run's first.")] = None,
-    dataset: opt.DatasetName = None,
-    seed: opt.Seed = None,
-    fresh: Annotated[
-        int, Option(metavar="N", min=0, help="Examples to attack afresh at each dimension.")
-    ] = 50,
-    plugins: opt.Plugins = None,
-) -> None:
+@opt.taking(attack=opt.option(str, "NAME", "Default: the run's first."), **opt.FINDING_A_ROW)
+def spectrum(run_dir: opt.RunDir, defense: RowName = "finetune", fresh: Fresh = 50, **given: Any) -> None:
     """Draw the Subspace Defense paper's analysis of clean and adversarial features."""
-    api.spectrum(
-        run_dir,
-        defense=defense,
-        attack=attack,
-        dataset=dataset,
-        seed=seed,
-        fresh=fresh,
-        plugins=plugins or (),
-    )
-    print(printable(f"Wrote pictures and CSV files to {run_dir / 'spectrum'}"), file=sys.stderr)
+    api.spectrum(run_dir, defense=defense, fresh=fresh, **_present(given))
+    say(f"Wrote pictures and CSV files to {run_dir / 'spectrum'}")
 
 
-def save(
-    run_dir: opt.RunDir,
-    defense: RowName,
-    to: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
-    dataset: opt.DatasetName = None,
-    seed: opt.Seed = None,
-    plugins: opt.Plugins = None,
-) -> None:
+@opt.taking(**opt.FINDING_A_ROW)
+def save(run_dir: opt.RunDir, defense: RowName, to: NewFolder, **given: Any) -> None:
     """Write a trained defense as an ordinary Hugging Face checkpoint."""
-    trained = api.load_defense(run_dir, defense, dataset=dataset, seed=seed, plugins=plugins or ())
+    trained = api.load_defense(run_dir, defense, **_present(given))
     trained.save_pretrained(to)
-    print(printable(f"Wrote {defense}, seed {trained.seed}, to {to}"), file=sys.stderr)
+    say(f"Wrote {defense}, seed {trained.seed}, to {to}")
+
+
+def _present(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if value is not None}

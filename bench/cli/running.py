@@ -7,117 +7,66 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from ..errors import BenchError
-from ..printing import print_lines, printable
-from . import options as opt
+from ..printing import print_lines, say
+from .options import RUNNING, Baseline, option, taking
 
 if TYPE_CHECKING:
     from ..request import Request
 
 EXAMPLES_SHOWN = 5
-LM = Annotated[str | None, Option("--lm", metavar="MODEL", help="A causal language model for GBDA.")]
-LMCorpus = Annotated[
-    str | None, Option(metavar="FILE", help="Texts, one to a line, to build that model from.")
-]
+GridName = Annotated[str, Option(metavar="NAME|FILE", help="A grid from `bench list`, or a TOML file.")]
 
 
-def run(
-    grid: Annotated[
-        str, Option(metavar="NAME|FILE", help="A built-in grid (see `bench list`) or a TOML file.")
-    ],
-    out: opt.Out = None,
-    data_dir: opt.DataDir = None,
-    encoding: opt.Encoding = None,
-    synonyms: opt.Synonyms = None,
-    plugins: opt.Plugins = None,
-    defenses: Annotated[str | None, Option(metavar="A,B", help="The defenses to train.")] = None,
-    attacks: opt.Attacks = None,
-    datasets: Annotated[str | None, Option(metavar="A,B", help="Built-in names, files or Hub ids.")] = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME|DIR", help="The pretrained model to train from.")
-    ] = None,
-    examples: opt.Examples = None,
-    protocol: opt.ProtocolName = None,
-    seeds: Annotated[str | None, Option(metavar="A,B", help="Training seeds.")] = None,
-    split: Annotated[str | None, Option(metavar="test|dev", help="dev is for choosing settings.")] = None,
-    baseline: opt.Baseline = None,
-    meaning_check: opt.MeaningCheck = None,
-    lm: LM = None,
-    lm_corpus: LMCorpus = None,
-    settings: opt.Assignments = None,
-    dry_run: opt.DryRun = False,
-    address: opt.Address = None,
-    workers: opt.Workers = None,
-    threads: opt.Threads = None,
-    gpus: opt.Gpus = None,
-    workers_per_gpu: opt.WorkersPerGpu = None,
-    timeout: opt.Timeout = None,
-) -> None:
+@taking(
+    defenses=option(str, "A,B", "The defenses to train."),
+    datasets=option(str, "A,B", "Built-in names, files or Hub ids."),
+    model=option(str, "NAME|DIR", "The pretrained model to train from."),
+    seeds=option(str, "A,B", "Training seeds."),
+    split=option(str, "test|dev", "dev is for choosing settings."),
+    baseline=Baseline,
+    **RUNNING,
+)
+def run(grid: GridName, **given: Any) -> None:
     """Train a grid's defenses, attack them and write the leaderboard."""
-    given = _parsed(locals(), but=("grid", "dry_run"))
     from ..request import Request
 
-    _carry_out(Request.for_grid(grid, given), dry_run, 0)
+    dry_run = given.pop("dry_run")
+    _carry_out(Request.for_grid(grid, _parsed(given)), dry_run, 0)
 
 
+@taking(
+    text_columns=option(list[str], "C", "Give it twice for pairs.", "--text-column"),
+    label_column=option(str, "C", "Default: label."),
+    label_map=option(str, "DATA=MODEL,...", "The model's class for each label."),
+    max_length=option(int, "N", "Tokens that the model reads. Default: up to 512."),
+    **RUNNING,
+)
 def attack(
     model: Annotated[str, Option(metavar="NAME|DIR", help="A trained Hugging Face classifier.")],
     data: Annotated[str, Option(metavar="NAME|FILE", help="A built-in dataset, a file or a Hub id.")],
-    attacks: opt.Attacks = None,
-    text_column: Annotated[list[str] | None, Option(metavar="C", help="Give it twice for pairs.")] = None,
-    label_column: Annotated[str | None, Option(metavar="C", help="Default: label.")] = None,
-    label_map: Annotated[
-        str | None, Option(metavar="DATA=MODEL,...", help="The model's class for each label.")
-    ] = None,
-    max_length: Annotated[
-        int | None, Option(metavar="N", help="Tokens that the model reads. Default: up to 512.")
-    ] = None,
-    out: opt.Out = None,
-    data_dir: opt.DataDir = None,
-    encoding: opt.Encoding = None,
-    synonyms: opt.Synonyms = None,
-    plugins: opt.Plugins = None,
-    examples: opt.Examples = None,
-    protocol: opt.ProtocolName = None,
-    meaning_check: opt.MeaningCheck = None,
-    lm: LM = None,
-    lm_corpus: LMCorpus = None,
-    settings: opt.Assignments = None,
-    dry_run: opt.DryRun = False,
-    address: opt.Address = None,
-    workers: opt.Workers = None,
-    threads: opt.Threads = None,
-    gpus: opt.Gpus = None,
-    workers_per_gpu: opt.WorkersPerGpu = None,
-    timeout: opt.Timeout = None,
+    **given: Any,
 ) -> None:
     """Attack an existing checkpoint, and show how easily it breaks."""
-    given = _parsed(
-        locals(), but=("model", "data", "text_column", "label_column", "label_map", "max_length", "dry_run")
-    )
     from ..request import Request
 
-    pairs = [pair.rpartition("=") for pair in _listed(label_map or "")]
+    dry_run, text = given.pop("dry_run"), given["label_map"]
+    pairs = [pair.rpartition("=") for pair in _listed(text or "")]
     if not all(equals for _, equals, _ in pairs):
-        raise BenchError(
-            f"--label-map takes DATA=MODEL pairs, as in negative=0,positive=1, not {label_map!r}"
-        )
-    mapping = {ours: theirs for ours, _, theirs in pairs}
-    request = Request.for_model(model, data, text_column, label_column, mapping, max_length, given)
-    _carry_out(request, dry_run, EXAMPLES_SHOWN)
+        raise BenchError(f"--label-map takes DATA=MODEL pairs, as in negative=0,positive=1, not {text!r}")
+    given["label_map"] = {ours: theirs for ours, _, theirs in pairs}
+    _carry_out(Request.for_model(model, data, _parsed(given)), dry_run, EXAMPLES_SHOWN)
 
 
 def _listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def _parsed(arguments: dict[str, Any], but: tuple[str, ...]) -> dict[str, Any]:
+def _parsed(given: dict[str, Any]) -> dict[str, Any]:
     from ..grid.overrides import parse_assignments
 
-    given = {name: value for name, value in arguments.items() if name not in but and value is not None}
-    lists = {
-        name: _listed(given[name]) for name in ("defenses", "attacks", "datasets", "seeds") if name in given
-    }
-    return given | lists | {"settings": parse_assignments(given.get("settings", []))}
+    lists = [name for name in ("defenses", "attacks", "datasets", "seeds") if given.get(name) is not None]
+    given |= {name: _listed(given[name]) for name in lists}
+    return given | {"settings": parse_assignments(given["settings"] or [])}
 
 
 def _carry_out(request: Request, dry_run: bool, examples_shown: int) -> None:
@@ -130,11 +79,9 @@ def _carry_out(request: Request, dry_run: bool, examples_shown: int) -> None:
     print_leaderboard(finished.results)
     if examples_shown:
         print_examples(finished.results, examples_shown)
-    written = f"Wrote {request.out / 'leaderboard.md'}. Examples are in report.html beside it."
-    print(
-        printable(f"{written} For all of them: bench export {shlex.quote(str(request.out))}"), file=sys.stderr
-    )
+    say(f"Wrote {request.out / 'leaderboard.md'}. Examples are in report.html beside it.")
+    say(f"For all of them: bench export {shlex.quote(str(request.out))}")
     for problem in finished.problems:
-        print(f"error: {printable(problem)}", file=sys.stderr)
+        say(f"error: {problem}")
     if finished.problems:
         raise Exit(1)

@@ -20,11 +20,8 @@ def check_plugin(name: str, plugins: Sequence[Path] = ()) -> Iterator[str]:
     for path in plugins:
         load_file(path)
     family = name.partition(":")[0]
-    checks = [
-        check
-        for check, known in ((check_defense, DEFENSES), (check_attack, ATTACKS))
-        if family in known.names()
-    ]
+    known = {check_defense: DEFENSES.names(), check_attack: ATTACKS.names()}
+    checks = [check for check, names in known.items() if family in names]
     if not checks:
         raise unknown_name("defense or attack", name, [*DEFENSES.names(), *ATTACKS.names()])
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, BENCH_HOME=folder):

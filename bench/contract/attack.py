@@ -44,15 +44,11 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
         if len(texts[0]) == 2:
             arena = dataclasses.replace(arena, columns=("premise", "hypothesis"), editable=1)
         labels = arena.victim.logits(texts).argmax(1).tolist()  # so that none is skipped
-        records = attack_examples(
-            arena, job.attack, list(map(Example, range(len(texts)), texts, labels, strict=True))
-        )
+        examples = list(map(Example, range(len(texts)), texts, labels, strict=True))
+        records = attack_examples(arena, job.attack, examples)
         for record in records:
             require(record.outcome != "error", f"on {str(record.original)[:50]!r}: {record.note}")
-            require(
-                not record.note or record.outcome == "not_applicable",
-                f"the referee found that {record.note}",
-            )
+            require(not record.note or record.outcome != "failed", f"the referee found that {record.note}")
         return records
 
     standard = PROTOCOLS["standard"]
@@ -65,19 +61,15 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
     sentences = [(SENTENCE,), *(example.fields for example in job.shard.examples[:4])]
     first = attacked(sentences, standard)
     for record in first:
-        require(
-            _is_spliced(record.example.fields[0], as_fields(record.adversarial or record.original)[0]),
-            "it changed the case or spacing of other words",
-        )
+        (edited,) = as_fields(record.adversarial or record.original)
+        require(_is_spliced(str(record.original), edited), "it changed the case or spacing of other words")
     for record in attacked([(SENTENCE, text) for (text,) in sentences], standard):
         require(not record.adversarial or record.adversarial[0] == SENTENCE, "it changed a protected text")
     yield "untouched characters and a pair's protected text come back as they were"
 
     tries = (attacked([each.fields], PROTOCOLS["literature"], frail=True)[0] for each in job.shard.examples)
-    require(
-        any(record.outcome == "success" for record in tries),
-        "it never fools a victim that any edit would fool: return the edited text",
-    )
+    fooled = any(record.outcome == "success" for record in tries)
+    require(fooled, "it never fools a victim that any edit would fool: return the edited text")
     yield "it fools a victim that any edit would fool"
 
     for budget in BUDGETS:

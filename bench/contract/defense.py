@@ -35,13 +35,9 @@ def check_defense(name: str, grid: Path, out: Path) -> Iterator[str]:
     victims = Victim.of_model(trained[-1].eval(), defense, TEXTS), stored.load(row).victim
     for texts in (TEXTS, PAIRS):
         before, after = (_logits(victim, texts) for victim in victims)
-        require(
-            before.shape == (len(texts), 2), f"it gives logits of shape {before.shape} for {len(texts)} texts"
-        )
+        require(before.shape == (len(texts), 2), f"it gives {before.shape} logits for {len(texts)} texts")
         same = np.allclose(before, after, rtol=1e-4, atol=1e-4)
-        require(
-            same, "it reloads to other logits: keep what it learns in modules that `build` adds to the model"
-        )
+        require(same, "it reloads to other logits: keep what it learns in modules that `build` adds")
     yield "it reloads to the same logits, on single texts and pairs"
 
 

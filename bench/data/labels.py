@@ -48,21 +48,16 @@ def find_classes(
         fix = "Correct it, leave it blank if the row has no label, or list the classes in labels"
         raise _refusal(sheets, odd, f"mixes words and numbers in one column. {fix}")
     classes = _word_classes(sheets, words) if words else _number_classes(numbers, counts, for_training)
-    rows, meant = (
-        sum(counts[label] for label in classes.ids),
-        {parse_label(each, "the label map") for each in mapped},
-    )
-    rare = [
-        label for label in classes.ids if counts[label] <= max(1, RARE_SHARE * rows) and label not in meant
-    ]
+    rows = sum(counts[label] for label in classes.ids)
+    meant = {parse_label(each, "the label map") for each in mapped}
+    rare = [each for each in classes.ids if counts[each] <= max(1, RARE_SHARE * rows) and each not in meant]
     usual = [label for label in classes.ids if label not in rare]
     if usual and rows >= MIN_ROWS_FOR_STRAYS and sum(counts[label] for label in rare) <= max(2, rows / 20):
         for label in rare:
             if _is_slip(label, usual, counts):
                 fix = 'Correct it or, if it is a class, list them all: --set \'DATASET.labels=["a","b"]\''
-                raise _refusal(
-                    sheets, label, f"looks like a slip, since nearly all rows have {listing(usual)}. {fix}"
-                )
+                problem = f"looks like a slip, since nearly all rows have {listing(usual)}"
+                raise _refusal(sheets, label, f"{problem}. {fix}")
             if counts[label] <= 2:
                 classes.notes.append(str(_refusal(sheets, label, "is very rare: check that it is a class")))
     return classes

@@ -85,15 +85,12 @@ def _folder_splits(folder: Path, spec: DatasetSpec) -> SplitReaders:
         and fold(file_stem(path)) not in ("readme", "license")
     ]
     files: dict[str, list[Path]] = {}
+    has_others = any(file_format(path) not in WORKBOOKS for path in paths)
     for path in sorted(paths, key=lambda path: file_format(path) in WORKBOOKS):
         name = fold(_SHARD_SUFFIX.sub("", file_stem(path)))
         # A workbook beside other data files is usually what they were exported from, or notes on them.
         is_spare = name in files or name not in ("train", *_TEST_SPLITS)
-        if not (
-            file_format(path) in WORKBOOKS
-            and is_spare
-            and any(file_format(each) not in WORKBOOKS for each in paths)
-        ):
+        if not (file_format(path) in WORKBOOKS and is_spare and has_others):
             files.setdefault(name, []).append(path)
     if not files:
         raise BenchError(f"{folder} holds no split files, such as train.csv and test.csv")

@@ -61,9 +61,7 @@ class GreedyAttack(Attack):
         probed = range(len(text.words)) if self.probe_all_words else editable
         scores: list[float] = []
         while len(scores) < len(probed) and target.queries_left:
-            probes = [
-                self.hidden(text, index) for index in probed[len(scores) : len(scores) + PROBES_AT_ONCE]
-            ]
+            probes = [self.hidden(text, index) for index in probed[len(scores) :][:PROBES_AT_ONCE]]
             scores += [each.score for each in await target.query(probes)]
         importance = dict(zip(probed, scores, strict=False))
         return sorted(editable, key=lambda index: -importance.get(index, -math.inf))

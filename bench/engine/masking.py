@@ -29,20 +29,15 @@ def audit(victim: Victim, goal: Goal, examples: Sequence[Example]) -> Audit:
     examples = [examples[index] for index in kept]
     labels = np.array([example.label for example in examples])
     texts = [Text(example.fields) for example in examples]
-    probes = [
-        (row, text.without(word))
-        for row, text in enumerate(texts)
-        for word in range(len(text.words))[:PROBED_WORDS]
-    ]
+    probed = [(row, word) for row, text in enumerate(texts) for word in range(len(text.words))[:PROBED_WORDS]]
     tied = 0.0
-    if probes:
-        kept, scores = score_what_can_be(score, [probe for _, probe in probes])
-        rows = [probes[index][0] for index in kept]
+    if probed:
+        kept, scores = score_what_can_be(score, [texts[row].without(word) for row, word in probed])
+        rows = [probed[index][0] for index in kept]
         tied = float(np.mean(goal.nearness(scores, labels[rows]) == goal.nearness(logits, labels)[rows]))
     saturated = float(np.mean(Goal("probability").nearness(logits, logits.argmax(1)) < SATURATED_BELOW))
-    return Audit(
-        is_random, saturated, tied, _vanishing_share(victim.model, examples) if victim.model else None
-    )
+    vanishing = _vanishing_share(victim.model, examples) if victim.model else None
+    return Audit(is_random, saturated, tied, vanishing)
 
 
 def _vanishing_share(model: Classifier, examples: Sequence[Example]) -> float:

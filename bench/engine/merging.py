@@ -72,9 +72,7 @@ def run_merged(
             yield from resume(search, None)
         if not waiting:
             return
-        service = max(
-            waiting, key=lambda service: (not waiting[service][0][1].patient, len(waiting[service]))
-        )
+        service = max(waiting, key=lambda each: (not waiting[each][0][1].patient, len(waiting[each])))
         searches_served, requests = zip(*waiting.pop(service), strict=True)
         for search, answer in zip(searches_served, _serve(service, requests), strict=True):
             yield from resume(search, answer)

@@ -1,6 +1,6 @@
 """Attacking a list of examples, from their clean verdicts to their records."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -71,16 +71,10 @@ def attack_examples(
             raise TypeError(f"the attack must return {len(example.fields)} string(s), a Text or None")
         (ruling,) = await merged(referee.rule, [Claim(example, limits[example], text)])
         record.adversarial, record.words_changed = plain(text), limits[example].changes(text)
-        record.note, record.similarity, record.predicted = (
-            ruling.broken_limit,
-            ruling.similarity,
-            ruling.predicted,
-        )
-        record.outcome = "success" if ruling.success else "failed"
+        success, record.similarity, record.note, record.predicted = ruling
+        record.outcome = "success" if success else "failed"
 
-    def phase(
-        work: Callable[[Example], Coroutine[Any, Any, None]], chosen: Sequence[Example], width: int
-    ) -> None:
+    def phase(work: Callable[[Example], Any], chosen: Sequence[Example], width: int) -> None:
         started = ((example, work(example), sum(map(len, example.fields))) for example in chosen)
         for example, error in run_merged(started, width, CHARACTERS_IN_FLIGHT, report):
             if isinstance(error, NotApplicable):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -156,9 +157,8 @@ class Target:
         self.queries += len(texts)
         victim, scorer = self._arena.victim, self._arena.score
         items = [(item, self.label) for item in victim.inputs([fields_of(text) for text in texts])]
-        answers = await (
-            merged(scorer, items) if victim.is_random else _remembered(self._scores, scorer, items)
-        )
+        ask = merged(scorer, items) if victim.is_random else _remembered(self._scores, scorer, items)
+        answers = await ask
         if len(self._levels) < 2:
             self._levels.update(score for score, flipped, _ in answers if not flipped)
         return [Scored(text, *answer) for text, answer in zip(texts, answers, strict=True)]
@@ -202,9 +202,7 @@ class Target:
         passed = [limits.broken_by(fields_of(text)) is None for text in texts]
         if self.protocol.min_similarity is None:
             return passed
-        remaining = [
-            limits.open_part(fields_of(text)) for text, fine in zip(texts, passed, strict=True) if fine
-        ]
+        remaining = [limits.open_part(fields_of(text)) for text in compress(texts, passed)]
         cosines = iter(await self.similarities(limits.open_part(limits.original), remaining))
         return [fine and not limits.too_far(next(cosines)) for fine in passed]
 

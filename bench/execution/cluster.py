@@ -16,7 +16,8 @@ from ..registry.registry import modules_to_ship
 from .placement import Placement, pool_size
 from .pool import InlinePool, Pool
 
-OBJECT_STORE_BYTES = 2**28  # the embedded Ray passes only small messages
+# The object store is small, since the embedded Ray passes only small messages.
+EMBEDDED: Any = {"include_dashboard": False, "logging_level": logging.ERROR, "object_store_memory": 2**28}
 PROBE_SECONDS = 60
 
 
@@ -34,13 +35,7 @@ def embedded_ray(**options: Any) -> Iterator[Any]:
         mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None),
     ):
         try:
-            yield ray.init(
-                "local",
-                include_dashboard=False,
-                logging_level=logging.ERROR,
-                object_store_memory=OBJECT_STORE_BYTES,
-                **options,
-            )
+            yield ray.init("local", **EMBEDDED, **options)
         finally:
             ray.shutdown()
 
@@ -51,9 +46,8 @@ class Cluster(ExitStack):
     def __init__(self, placement: Placement) -> None:
         super().__init__()
         self.placement = placement
-        self.is_external = placement.workers != 0 and bool(
-            placement.address or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
-        )
+        is_joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        self.is_external = placement.workers != 0 and bool(placement.address or is_joined)
 
     @cached_property
     def hardware(self) -> Hardware:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
 
@@ -22,9 +22,7 @@ class Failure:
     fatal: bool = False
 
 
-class Finished(NamedTuple):
-    node: Node
-    outcome: JobResult | Failure
+type Finished = tuple[Node, JobResult | Failure]
 
 
 class Pool(Protocol):
@@ -67,7 +65,7 @@ class InlinePool:
             time.sleep(0.5)
             return
         node, path = self._next.pop()
-        yield Finished(node, run_job(node.job, self._workspace, node.upstream, path))
+        yield node, run_job(node.job, self._workspace, node.upstream, path)
 
     def progress(self) -> dict[Node, float]:
         return {}

@@ -38,13 +38,8 @@ class RayPool:
         self._threads, self._timeout, self._numbers = threads, timeout, count()
         self._here = ray.get_runtime_context().get_node_id()
         on_this_node = NodeAffinitySchedulingStrategy(self._here, soft=False)
-        options = {
-            "num_cpus": 0,
-            "max_restarts": -1,
-            "max_task_retries": 3,
-            "scheduling_strategy": on_this_node,
-        }
-        self._courier = ray.remote(Courier).options(**options).remote()
+        courier = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)(Courier)
+        self._courier = courier.options(scheduling_strategy=on_this_node).remote()
         self._worker = ray.remote(Worker).options(num_cpus=threads, num_gpus=gpu_share)
         self._slots = [self._new_slot() for _ in range(workers)]
         self._beats = self._courier.beats.remote()
@@ -98,7 +93,7 @@ class RayPool:
             self._start_error = self._start_error if node else last_line(error)
             self._replace(slot)
         if node:
-            yield Finished(node, outcome)
+            yield node, outcome
 
     def _watch(self) -> Iterator[Finished]:
         now = time.monotonic()
@@ -110,9 +105,7 @@ class RayPool:
         for slot in list(self._slots):
             if slot.node and now - slot.heard > self._timeout:
                 self._replace(slot)
-                yield Finished(
-                    slot.node, Failure(f"it made no progress for {self._timeout:g} seconds (see --timeout)")
-                )
+                yield slot.node, Failure(f"it made no progress for {self._timeout:g} seconds (see --timeout)")
         if any(slot.node or slot.pending is None for slot in self._slots):
             self._last_alive = now
         elif now - self._last_alive > SECONDS_WITHOUT_WORKERS:

@@ -50,9 +50,8 @@ def run_grid(
                 for note in dataset.prepared.data.notes:
                     progress.say(f"{dataset.spec.name}: {note}")
             try:
-                Scheduler(plan.nodes, out, progress).run(
-                    lambda: cluster.start_pool(len(plan.nodes)), write_manifest
-                )
+                scheduler = Scheduler(plan.nodes, out, progress)
+                scheduler.run(lambda: cluster.start_pool(len(plan.nodes)), write_manifest)
             except KeyboardInterrupt:
                 write_manifest(0)
                 raise
@@ -62,16 +61,13 @@ def run_grid(
 
 @contextmanager
 def _exclusive(out: Path) -> Iterator[None]:
-    lock = FileLock(out / ".lock")
     try:
-        lock.acquire(blocking=False)
+        held = FileLock(out / ".lock").acquire(blocking=False)
     except Timeout:
         raise BenchError(f"another run is using {out}: wait for it, or choose another --out") from None
     except OSError as error:
         raise BenchError(f"cannot write to {out}: {error.strerror}") from error
-    try:
+    with held:
         for leftover in (*out.glob(".*.partial"), *out.glob("*/.*.partial")):
             leftover.unlink()
         yield
-    finally:
-        lock.release()

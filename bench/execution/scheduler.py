@@ -14,7 +14,7 @@ from ..errors import BenchError, FatalError
 from ..jobs.base import ModelJob, Node, Result
 from ..records.json_file import DamagedFile
 from ..records.shards import JobResult
-from .pool import Failure, Finished, Pool
+from .pool import Failure, Pool
 from .progress import Progress
 
 TRIES = 3
@@ -28,9 +28,8 @@ class Scheduler:
         self.followers: dict[Node, list[Node]] = defaultdict(list)
         self.urgency: dict[Node, float] = {}
         for node in reversed(nodes):
-            self.urgency[node] = node.cost + max(
-                (self.urgency[each] for each in self.followers.get(node, ())), default=0
-            )
+            chains = (self.urgency[each] for each in self.followers.get(node, ()))
+            self.urgency[node] = node.cost + max(chains, default=0)
             for needed in node.needs.values():
                 self.followers[needed].append(node)
         self.unmet = {node: len(node.needs) for node in nodes}
@@ -53,8 +52,8 @@ class Scheduler:
                 self._dispatch(pool)
                 ended = list(pool.wait())
                 self._dispatch(pool)  # before results are written, so that no worker waits for the disk
-                for finished in ended:
-                    self._finish(finished)
+                for node, outcome in ended:
+                    self._finish(node, outcome)
                 self.progress.update(pool.progress())
                 on_tick()
         finally:
@@ -65,7 +64,7 @@ class Scheduler:
     def _admit(self) -> bool:
         while self.unblocked:
             node = self.unblocked.popleft()
-            key = store.digest(node.job.identity(node.upstream))
+            key = node.job.key(node.upstream)
             if not self._reuse(node, key):
                 self._enqueue(node, key)
         return bool(self.ready)
@@ -107,9 +106,7 @@ class Scheduler:
                     busy_elsewhere.append((node, key))
                     if node not in self.awaited:
                         self.awaited.add(node)
-                        self.progress.say(
-                            f"`{node.name}` waits for another run, which is training that model"
-                        )
+                        self.progress.say(f"`{node.name}` waits for another run that trains that model")
                     continue
                 except OSError as error:
                     raise BenchError(
@@ -127,10 +124,8 @@ class Scheduler:
 
     def _take(self, worker: Hashable) -> Node | None:
         """The most urgent job, unless one nearly as urgent uses the model that this worker has loaded."""
-        best, familiar = (
-            self._top(self.queue),
-            self._top(self.queue_by_model.get(self.loaded.get(worker), [])),
-        )
+        best = self._top(self.queue)
+        familiar = self._top(self.queue_by_model.get(self.loaded.get(worker), []))
         return familiar if best and familiar and 4 * self.urgency[familiar] >= self.urgency[best] else best
 
     def _top(self, heap: list[_Queued]) -> Node | None:
@@ -138,8 +133,7 @@ class Scheduler:
             heapq.heappop(heap)
         return heap[0][2] if heap else None
 
-    def _finish(self, finished: Finished) -> None:
-        node, outcome = finished
+    def _finish(self, node: Node, outcome: JobResult | Failure) -> None:
         key, lock = self.running[node]
         self.tries[node] += 1
         if not isinstance(outcome, Failure):

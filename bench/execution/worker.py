@@ -50,9 +50,7 @@ class Worker:
         if torch.cuda.is_initialized():
             try:
                 torch.cuda.synchronize()
-            except (
-                RuntimeError
-            ):  # a broken CUDA context would fail every later job, so a new worker takes over
+            except RuntimeError:  # a broken context would fail every later job, so a new worker takes over
                 os._exit(1)
         return outcome
 

@@ -73,9 +73,8 @@ class Grid:
 
     @property
     def has_transfer(self) -> bool:
-        return (
-            self.file.transfer and self.protocol.worst_case and any(row.is_trained for row in self.all_rows)
-        )
+        is_wanted = self.file.transfer and self.protocol.worst_case
+        return is_wanted and any(row.is_trained for row in self.all_rows)
 
     def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Toml | None = None) -> Kind:
         """A plugin with the grid's settings for it, and then `own`."""
@@ -115,12 +114,8 @@ class Grid:
             registries: list[Registry[Any]] = [DEFENSES, ATTACKS]
             owner = next((each for each in registries if name.partition(":")[0] in each.names()), None)
             if owner is None:
-                sections = ["grid", "training", "resources", "protocol"]
-                raise unknown_name(
-                    "defense, attack or dataset",
-                    name,
-                    [*DEFENSES.names(), *ATTACKS.names(), *datasets, *sections],
-                )
+                known = [*DEFENSES.names(), *ATTACKS.names(), *datasets, "grid", "training", "resources"]
+                raise unknown_name("defense, attack or dataset", name, [*known, "protocol"])
             self.plugin(owner, name)
         for name, by_defense in self.file.dataset_settings.items():
             if name not in datasets:
@@ -145,9 +140,8 @@ class Grid:
         name = entry_name(own)
         if not name:
             raise BenchError("a table in `defenses` needs a `plugin`, or a `name` and a `checkpoint`")
-        entry = validated(
-            _Entry, {key: own.pop(key) for key in list(own) if key in _Entry.__annotations__}, name
-        )
+        common = {key: own.pop(key) for key in list(own) if key in _Entry.__annotations__}
+        entry = validated(_Entry, common, name)
         training = validated(TrainingSettings, self.file.training | entry.training, "training")
         is_given = entry.checkpoint is not None or entry.function is not None
         plugin = entry.plugin or ("finetune" if is_given else name)
@@ -195,9 +189,8 @@ def _unedited(registry: Registry[Any], name: str) -> Any:
 
 def resource_of(key: str) -> str | None:
     """The key NAME is a resource's `source`, and NAME_KEY any other of its settings."""
-    return max(
-        (name for name in RESOURCES.names() if f"{key}_".startswith(f"{name}_")), key=len, default=None
-    )
+    owners = [name for name in RESOURCES.names() if f"{key}_".startswith(f"{name}_")]
+    return max(owners, key=len, default=None)
 
 
 def _by_resource(table: Toml) -> dict[str, Toml]:

@@ -33,11 +33,8 @@ def read_grid(name: str, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path.parent != BUILT_IN:
         table = _anchored(table, path.parent)
     if parent := str(table.pop("extends", "")):
-        located = (
-            parent
-            if parent in built_in_names() or not parent.endswith(".toml")
-            else str(path.parent / parent)
-        )
+        is_file = parent not in built_in_names() and parent.endswith(".toml")
+        located = str(path.parent / parent) if is_file else parent
         return overlaid(read_grid(located, (*extending, path)), table)
     return table
 
@@ -54,10 +51,7 @@ def overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     """Makes the paths in a grid file relative to its folder. Names without a dot or slash are not paths."""
     if isinstance(value, dict):
-        return {
-            name: _anchored(inner, folder, key if key == "resources" else name)
-            for name, inner in value.items()
-        }
+        return {at: _anchored(each, folder, key if key == "resources" else at) for at, each in value.items()}
     if isinstance(value, list):
         return [_anchored(inner, folder, key) for inner in value]
     may_be_path = isinstance(value, str) and (

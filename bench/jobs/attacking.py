@@ -1,6 +1,5 @@
 """Jobs that attack one shard of examples."""
 
-import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,7 +14,7 @@ from ..records.shards import JobResult, Precision, read_records
 from ..registry.fingerprint import identity
 from ..resources.bundle import Supply
 from ..threat.protocol import Protocol
-from .base import ATTACK_VERSION, Job, Upstream, identities, with_built
+from .base import Job, Upstream, identities, with_built
 from .victims import VictimSpec
 from .workspace import Workspace
 
@@ -36,16 +35,8 @@ class _ShardJob(Job):
     seed: int
 
     def shared_identity(self, upstream: Upstream) -> Any:
-        inputs = identities(self.supplies, upstream)
-        setting = [dataclasses.asdict(self.protocol), dataclasses.asdict(self.precision), self.seed]
-        return [
-            self.kind,
-            ATTACK_VERSION,
-            self.victim.identity(upstream.get("model")),
-            self.shard.digest,
-            inputs,
-            setting,
-        ]
+        victim, inputs = self.victim.identity(upstream.get("model")), identities(self.supplies, upstream)
+        return [victim, self.shard.digest, inputs, vars(self.protocol), vars(self.precision), self.seed]
 
     def arena(self, workspace: Workspace, upstream: Upstream) -> Arena:
         task = self.victim.task
@@ -72,9 +63,8 @@ class AttackJob(_ShardJob):
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         arena = self.arena(workspace, upstream)
         if self.surrogate:
-            arena.surrogate = self.surrogate.load(
-                workspace, upstream.get("surrogate"), self.precision.search
-            ).model
+            surrogate = self.surrogate.load(workspace, upstream.get("surrogate"), self.precision.search)
+            arena.surrogate = surrogate.model
         return self.attack_shard(workspace, arena, self.attack)
 
 
@@ -88,14 +78,10 @@ class TransferJob(_ShardJob):
         return [self.shared_identity(upstream), [source.digest for source in _sources(upstream)]]
 
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
-        records = [
-            record for source in _sources(upstream) for record in read_records(workspace.fetch(source))
-        ]
+        records = [each for source in _sources(upstream) for each in read_records(workspace.fetch(source))]
         return self.attack_shard(workspace, self.arena(workspace, upstream), Replay(sources=records))
 
 
 def _sources(upstream: Upstream) -> list[Asset]:
-    return sorted(
-        (each.file for role, each in upstream.items() if role.startswith("source")),
-        key=lambda each: each.digest,
-    )
+    files = (each.file for role, each in upstream.items() if role.startswith("source"))
+    return sorted(files, key=lambda each: each.digest)

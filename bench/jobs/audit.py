@@ -13,7 +13,7 @@ from ..records.shards import JobResult
 from ..scoring import score_what_can_be
 from ..threat.goal import Goal
 from ..threat.protocol import Protocol
-from .base import ATTACK_VERSION, Job, Upstream
+from .base import Job, Upstream
 from .victims import VictimSpec
 from .workspace import Workspace
 
@@ -30,13 +30,7 @@ class AuditJob(Job):
     check_labels: bool = False
 
     def identity(self, upstream: Upstream) -> Any:
-        return [
-            self.kind,
-            ATTACK_VERSION,
-            self.victim.identity(upstream.get("model")),
-            self.protocol.score,
-            self.check_labels,
-        ]
+        return [self.victim.identity(upstream.get("model")), self.protocol.score, self.check_labels]
 
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         victim, examples = self.victim.load(workspace, upstream.get("model")), self.victim.task.reference
@@ -58,10 +52,8 @@ class AuditJob(Job):
         before, after = predicted == labels, predicted == theirs[labels]
         gained, changed = (after & ~before).sum(), (after != before).sum()
         if after.mean() > before.mean() + CLEAR_GAIN and binom.sf(gained - 1, changed, 0.5) < 0.02:
-            order = self.victim.class_order
-            pairs = ",".join(
-                f"{task.labels[own]}={order[their]}" for own, their in zip(ours, theirs, strict=True)
-            )
+            names, order = task.labels, self.victim.class_order
+            pairs = ",".join(f"{names[own]}={order[their]}" for own, their in zip(ours, theirs, strict=True))
             raise FatalError(
                 f"clean accuracy is {before.mean():.0%}, but it would be {after.mean():.0%} with the labels "
                 f"paired differently: run again with --label-map '{pairs}'"

@@ -48,6 +48,10 @@ class Result:
 
 class Job:
     kind: ClassVar[str]
+    version: ClassVar[int] = ATTACK_VERSION
+
+    def key(self, upstream: Upstream) -> str:
+        return store.digest([self.kind, self.version, self.identity(upstream)])
 
     def identity(self, upstream: Upstream) -> Any:
         """All that can change the result, and nothing that only affects how it is computed."""
@@ -63,6 +67,8 @@ class Job:
 
 class ModelJob(Job):
     """Its result is a folder that all runs share: a model, or a resource."""
+
+    version = TRAINING_VERSION
 
     def location(self, run_dir: Path, key: str) -> Path:
         return model_result_path(key)
@@ -91,11 +97,9 @@ class Node:
 
 def with_built(supplies: Mapping[str, Supply], upstream: Upstream) -> dict[str, Supply]:
     """Each with the folder that the upstream job "resource NAME" built for it, if there is one."""
-    built = {name: upstream[role].folder() for name in supplies if (role := f"resource {name}") in upstream}
-    return dict(supplies) | {
-        name: Supply(supplies[name].resource, Found(folder, supplies[name].found.extras))
-        for name, folder in built.items()
-    }
+    made = {name: upstream[role].folder() for name in supplies if (role := f"resource {name}") in upstream}
+    found = {name: Found(folder, supplies[name].found.extras) for name, folder in made.items()}
+    return {name: Supply(each.resource, found.get(name, each.found)) for name, each in supplies.items()}
 
 
 def identities(supplies: Mapping[str, Supply], upstream: Upstream) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ..models.classifier import Classifier
 from ..records.shards import JobResult, Precision, Verdict, read_records
 from ..resources.bundle import Supply
 from ..threat.goal import margins
-from .base import ATTACK_VERSION, Job, Upstream
+from .base import Job, Upstream
 from .workspace import Workspace
 
 CLOSE_CALL = 0.5  # in logits
@@ -39,20 +39,11 @@ class MeaningJob(Job):
     precision: Precision
 
     def identity(self, upstream: Upstream) -> Any:
-        return [
-            self.kind,
-            ATTACK_VERSION,
-            self.nli.identity(),
-            upstream["shard"].digest,
-            self.precision.training,
-        ]
+        return [self.nli.identity(), upstream["shard"].digest, self.precision.training]
 
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
-        found = [
-            each
-            for each in read_records(workspace.fetch(upstream["shard"].file))
-            if each.outcome == "success"
-        ]
+        records = read_records(workspace.fetch(upstream["shard"].file))
+        found = [each for each in records if each.outcome == "success"]
         changed = [
             (record.example_id, pair)
             for record in found

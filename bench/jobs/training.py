@@ -24,7 +24,7 @@ from ..training.loop import MAIN_STAGE, Loop
 from ..training.settings import TrainingSettings
 from ..training.stages import Training
 from ..victims.victim import Victim
-from .base import ATTACK_VERSION, TRAINING_VERSION, ModelJob, Upstream, identities, with_built
+from .base import ATTACK_VERSION, ModelJob, Upstream, identities, with_built
 from .victims import Task, VictimSpec
 from .workspace import Workspace
 
@@ -72,37 +72,24 @@ class TrainJob(_Making):
     supplies: dict[str, Supply] = field(default_factory=dict)
 
     def identity(self, upstream: Upstream) -> Any:
-        task, attack = self.task, None
+        task, precision, attack = self.task, self.precision, None
         if self.attack and self.protocol:
-            attack = [
-                identity(self.attack),
-                vars(self.protocol),
-                ATTACK_VERSION,
-                self.precision.search,
-                task.editable,
-            ]
+            rules = [vars(self.protocol), task.editable]
+            attack = [identity(self.attack), rules, ATTACK_VERSION, precision.search]
         settings = vars(self.settings) | {"rows": None}  # the data's digest covers the rows
-        inputs = [
-            self.base.digest,
-            self.data.digest,
-            task.labels,
-            task.max_length,
-            self.precision.training,
-            self.seed,
-        ]
+        inputs = [self.base.digest, self.data.digest, task.labels, task.max_length, precision.training]
         made = identities(self.supplies, upstream) | {role: each.digest for role, each in upstream.items()}
-        return [self.kind, TRAINING_VERSION, settings, inputs, identity(self.defense), attack, made]
+        return [settings, self.seed, inputs, identity(self.defense), attack, made]
 
     def make(self, workspace: Workspace, upstream: Upstream, loop: Loop) -> JobResult:
         task, finetuned, splits = self.task, self.finetuned, read_splits(workspace.fetch(self.data), Example)
+        base = partial(Classifier.from_base, labels=task.labels, max_length=task.max_length)
         training = Training(
             self.defense,
             splits.train,
             splits.dev,
             replace(loop, settings=self.settings, seed=self.seed),
-            lambda: Classifier.from_base(
-                workspace.fetch(self.base), task.labels, task.max_length, workspace.device
-            ),
+            lambda: base(workspace.fetch(self.base), device=workspace.device),
             partial(finetuned.load_model, workspace, upstream["finetuned"]) if finetuned else None,
             partial(self._successes, workspace, upstream) if self.attack else None,
         )
@@ -111,12 +98,9 @@ class TrainJob(_Making):
             raise BenchError(f"{self.defense.name}: train() must return the model")
         training.keep_epochs_of(model)
         checkpoint.save(model, loop.folder)
-        checkpoint.require_reload(
-            model, self.defense, loop.folder, [each.fields for each in splits.dev[:RELOADED_TEXTS]]
-        )
-        return JobResult(
-            "", without_gradient=loop.without_gradient(), added_by_attack=training.added_by_attack
-        )
+        texts, idle = [each.fields for each in splits.dev[:RELOADED_TEXTS]], loop.without_gradient()
+        checkpoint.require_reload(model, self.defense, loop.folder, texts)
+        return JobResult("", without_gradient=idle, added_by_attack=training.added_by_attack)
 
     def _successes(
         self, workspace: Workspace, upstream: Upstream, model: Classifier, examples: Sequence[Example]
@@ -144,15 +128,13 @@ class BuildJob(_Making):
 
     def identity(self, upstream: Upstream) -> Any:
         made_of = [self.supply.identity(), identity(self.supply.resource), self.max_length]
-        return [self.kind, TRAINING_VERSION, made_of, self.precision.training]
+        return [made_of, self.precision.training]
 
     def make(self, workspace: Workspace, upstream: Upstream, loop: Loop) -> JobResult:
         def train(model: Any, step: Any, examples: Any, rate_epoch: Any = None, **settings: Any) -> Any:
-            return replace(loop, settings=TrainingSettings(**settings)).run(
-                model, step, examples, MAIN_STAGE, rate_epoch
-            )
+            own = replace(loop, settings=TrainingSettings(**settings))
+            return own.run(model, step, examples, MAIN_STAGE, rate_epoch)
 
         site = workspace.resources({}, self.max_length, self.precision).site(self.supply.found)
-        return JobResult(
-            "", facts=self.supply.resource.build(replace(site, path=loop.folder, train=train)) or {}
-        )
+        facts = self.supply.resource.build(replace(site, path=loop.folder, train=train))
+        return JobResult("", facts=facts or {})

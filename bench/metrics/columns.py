@@ -10,15 +10,17 @@ from ..records import outcomes as code
 
 class Column(NamedTuple):
     heading: str | None  # in the table of attacks; None leaves it out there
-    values: Callable[
-        [np.ndarray], np.ndarray
-    ]  # from the outcomes of the attacked examples; their mean is shown
+    values: Callable[[np.ndarray], np.ndarray]  # from the attacked examples' outcomes; their mean is shown
     scale: float = 100
     digits: int = 1
 
 
 def _successes(attacked: np.ndarray) -> np.ndarray:
     return attacked[attacked["outcome"] == code.SUCCESS]
+
+
+def _changed_shares(attacked: np.ndarray) -> np.ndarray:
+    return _successes(attacked)["words_changed"] / np.maximum(_successes(attacked)["words"], 1)
 
 
 def _similarities(attacked: np.ndarray) -> np.ndarray:
@@ -34,10 +36,7 @@ def _contradictions(attacked: np.ndarray) -> np.ndarray:
 COLUMNS = {
     "queries": Column(None, lambda each: each["queries"], scale=1),
     "success_rate": Column("Success rate", lambda each: each["outcome"] == code.SUCCESS),
-    "words_changed": Column(
-        "Words changed",
-        lambda each: _successes(each)["words_changed"] / np.maximum(_successes(each)["words"], 1),
-    ),
+    "words_changed": Column("Words changed", _changed_shares),
     "similarity": Column("Similarity", _similarities, scale=1, digits=3),
     "out_of_queries": Column("Out of queries", lambda each: each["out_of_queries"]),
     "overruled": Column("Overruled", lambda each: each["overruled"]),

@@ -37,12 +37,8 @@ def dataset_flags(board: Board) -> list[Flag]:
 
 
 def row_flags(results: Results, board: Board, score: DefenseScore) -> list[Flag]:
-    return [
-        *_coverage(board, score),
-        *_accuracy(results, board, score),
-        *_training(results, score),
-        *_masking(results, score),
-    ]
+    doubts = [*_coverage(board, score), *_accuracy(results, board, score), *_training(results, score)]
+    return [*doubts, *_masking(results, score)]
 
 
 def _coverage(board: Board, score: DefenseScore) -> Iterator[Flag]:

@@ -21,11 +21,8 @@ def leaderboard_frame(results: Results, boards: list[Board]) -> pd.DataFrame:
     frame = pd.DataFrame(rows)
     texts = {*TEXT_COLUMNS, *(f"{attack}_status" for attack in results.attacks)}
     types = {name: "float64" for name in frame.columns if name not in texts}
-    return frame.astype(
-        types
-        | dict.fromkeys(("seeds", "examples", "rank", "errors"), "Int64")
-        | {"tied_with_next": "boolean"}
-    )
+    types |= dict.fromkeys(("seeds", "examples", "rank", "errors"), "Int64")
+    return frame.astype(types | {"tied_with_next": "boolean"})
 
 
 def _row(results: Results, board: Board, score: DefenseScore) -> dict[str, Any]:
@@ -63,6 +60,5 @@ def _row(results: Results, board: Board, score: DefenseScore) -> dict[str, Any]:
 
 
 def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:
-    return dict(
-        zip((name, f"{name}_low", f"{name}_high", f"{name}_sd"), estimate or (None,) * 4, strict=True)
-    )
+    names = name, f"{name}_low", f"{name}_high", f"{name}_sd"
+    return dict(zip(names, estimate or (None,) * 4, strict=True))

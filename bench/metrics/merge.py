@@ -1,8 +1,8 @@
 """Joins results that measure the same thing, and names the difference between those that do not."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,46 +12,38 @@ from ..records.loaded import Cell, Results, Row
 from ..records.outcomes import ERROR, FAILED, NOT_APPLICABLE, SUCCESS, UNKNOWN
 
 MAX_LISTED = 5
-
-
-class Kind(IntEnum):
-    """In the order of listing: a digest mostly differs because of something that can be read."""
-
-    READABLE = 0
-    DIGEST = 1
-    WEIGHTS = 2
-
-
-class Shared(NamedTuple):
-    """A fact that both sides state."""
-
-    what: str
-    ours: Any
-    theirs: Any
-    kind: Kind = Kind.READABLE
-
-
+# In the order of listing, since a digest mostly differs because of something that can be read.
+READABLE, DIGEST, WEIGHTS = range(3)
 DATASET_FACTS = {
-    "examples": ("number of examples", Kind.READABLE),
-    "digest": ("sample digest", Kind.DIGEST),
-    "labels": ("labels", Kind.READABLE),
-    "train_rows": ("number of training rows", Kind.READABLE),
-    "train_digest": ("training data", Kind.DIGEST),
-    "max_length": ("maximum length", Kind.READABLE),
-    "editable": ("editable field", Kind.READABLE),
+    "examples": (READABLE, "number of examples"),
+    "digest": (DIGEST, "sample digest"),
+    "labels": (READABLE, "labels"),
+    "train_rows": (READABLE, "number of training rows"),
+    "train_digest": (DIGEST, "training data"),
+    "max_length": (READABLE, "maximum length"),
+    "editable": (READABLE, "editable field"),
 }
 METHOD_FACTS = {
-    "plugin": ("plugin", Kind.READABLE),
-    "settings": ("settings", Kind.READABLE),
-    "training": ("training", Kind.READABLE),
-    "code": ("code", Kind.DIGEST),
-    "inputs": ("files, label map or training attack", Kind.DIGEST),
+    "plugin": (READABLE, "plugin"),
+    "settings": (READABLE, "settings"),
+    "training": (READABLE, "training"),
+    "code": (DIGEST, "code"),
+    "inputs": (DIGEST, "files, label map or training attack"),
 }
 
 
 def merge_into(results: Results, other: Results, source: str) -> None:
-    if differences := [fact for fact in _shared_facts(results, other) if fact.ours != fact.theirs]:
-        raise BenchError(f"cannot merge {source}: {_explained(differences)}")
+    if differences := sorted(_differences(results, other), key=lambda each: each[0]):
+        listed = "; ".join(text for _, text in differences[:MAX_LISTED])
+        message = f"cannot merge {source}: it differs in {listed}" + "; and more" * bool(
+            differences[MAX_LISTED:]
+        )
+        if differences[0][0] == WEIGHTS:
+            message += (
+                ". Weights differ between processors and thread counts: run your grid again without that "
+                "row, or with another seed. To add an attack to a row, run it where its model is stored"
+            )
+        raise BenchError(message)
 
     results.runs += [run for run in other.runs if run not in results.runs]
     results.baseline = results.baseline or other.baseline
@@ -83,67 +75,32 @@ def check_samples(results: Results) -> None:
                 )
 
 
-def _explained(differences: list[Shared]) -> str:
-    differences = sorted(differences, key=lambda fact: fact.kind)
-    listed = [f"{fact.what} ({fact.theirs}, against {fact.ours})" for fact in differences[:MAX_LISTED]]
-    message = f"it differs in {'; '.join(listed)}" + "; and more" * (len(differences) > MAX_LISTED)
-    if all(fact.kind is Kind.WEIGHTS for fact in differences):
-        message += (
-            ". Weights differ between processors and thread counts: run your grid again without that row, "
-            "or with another seed. To add an attack to a row, run it where that row's model is stored"
-        )
-    return message
-
-
-def _shared_facts(ours: Results, theirs: Results) -> list[Shared]:
+def _differences(ours: Results, theirs: Results) -> Iterator[tuple[int, str]]:
     mine, other = dict(ours.protocol), dict(theirs.protocol)
-    exact = [Shared("the split", ours.split, theirs.split)]
-    exact += [Shared(f"the protocol's {key}", mine.get(key), other.get(key)) for key in mine | other]
-    optional = []
-    for noun in "resource", "attack":
-        mine, other = getattr(ours, f"{noun}s"), getattr(theirs, f"{noun}s")
-        optional += [
-            Shared(f"the digest of the {noun} {name!r}", facts.digest, other[name].digest, Kind.DIGEST)
-            for name, facts in mine.items()
-            if name in other
-        ]
-    for name in (name for name in ours.datasets if name in theirs.datasets):
-        first, second = ours.datasets[name], theirs.datasets[name]
-        optional += [
-            Shared(f"the {what} of {name}", getattr(first, key), getattr(second, key), kind)
-            for key, (what, kind) in DATASET_FACTS.items()
-        ]
-        optional.append(
-            Shared(
-                f"the base model of {name}",
-                first.model and first.model.digest,
-                second.model and second.model.digest,
-                Kind.DIGEST,
-            )
-        )
+    for key in mine | other:
+        # A limit that is newer than one side does not matter while it is off.
+        if mine.get(key) != other.get(key) and (key in mine and key in other or (mine | other)[key]):
+            yield READABLE, f"the protocol's {key} ({other.get(key)}, against {mine.get(key)})"
+    known = {(kind, what): value for kind, what, value in _facts(ours) if value is not None}
+    for kind, what, value in _facts(theirs):
+        if value is not None and known.get((kind, what), value) != value:
+            yield kind, f"the {what} ({value}, against {known.pop((kind, what))})"
 
-    by_seed = {row.key: row for row in ours.rows}
-    by_name: dict[tuple[str, str, str], Any] = {}
-    for row in ours.rows:
-        known = {key: value for key in METHOD_FACTS if (value := getattr(row, key)) is not None}
-        by_name |= {(row.dataset, row.defense, key): value for key, value in known.items()}
-    for row in theirs.rows:
-        where = f"{row.defense!r} on {row.dataset}"
-        if twin := by_seed.get(row.key):
-            optional.append(
-                Shared(f"the weights of {where}, seed {row.seed}", twin.weights, row.weights, Kind.WEIGHTS)
-            )
-        # Rows of one name are pooled as seeds of one method.
-        optional += [
-            Shared(
-                f"the {what} of {where}",
-                by_name.get((row.dataset, row.defense, key)),
-                getattr(row, key),
-                kind,
-            )
-            for key, (what, kind) in METHOD_FACTS.items()
-        ]
-    return exact + [fact for fact in optional if None not in (fact.ours, fact.theirs)]
+
+def _facts(results: Results) -> Iterator[tuple[int, str, Any]]:
+    """What another side must agree with, if both know it."""
+    yield READABLE, "split", results.split
+    for noun in "resource", "attack":
+        for name, each in getattr(results, f"{noun}s").items():
+            yield DIGEST, f"digest of the {noun} {name!r}", each.digest
+    for name, facts in results.datasets.items():
+        for key, (kind, what) in DATASET_FACTS.items():
+            yield kind, f"{what} of {name}", getattr(facts, key)
+        yield DIGEST, f"base model of {name}", facts.model and facts.model.digest
+    for row in results.rows:
+        yield WEIGHTS, f"weights of {row.defense!r} on {row.dataset}, seed {row.seed}", row.weights
+        for key, (kind, what) in METHOD_FACTS.items():  # rows of one name are pooled as seeds of one method
+            yield kind, f"{what} of {row.defense!r} on {row.dataset}", getattr(row, key)
 
 
 def _fill_in(ours: BaseModel, theirs: BaseModel) -> None:

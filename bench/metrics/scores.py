@@ -105,11 +105,8 @@ class DefenseScore:
         matrices = [self.correct, *map(self.survived_under, measures)]
         for label in np.unique([] if self.labels is None else self.labels).tolist():
             members = self.labels == label
-            yield (
-                label,
-                int(members.sum()),
-                [None if hits is None else estimate(hits[:, members]) for hits in matrices],
-            )
+            estimates = [None if hits is None else estimate(hits[:, members]) for hits in matrices]
+            yield label, int(members.sum()), estimates
 
     def accuracy_under(self, attack: str | None) -> Estimate | None:
         return self.worst_case if attack is None else self.attacks[attack].accuracy
@@ -135,13 +132,11 @@ def _attack_score(rows: list[Row], attack: str) -> AttackScore:
 def _why_inconclusive(outcomes: np.ndarray) -> str | None:
     survivors = outcomes[outcomes["outcome"] == code.FAILED]
     attacked = len(survivors) + int((outcomes["outcome"] == code.SUCCESS).sum())
-    overruled, spent, unguided = (
-        survivors[name] == code.YES for name in ("overruled", "out_of_queries", "unguided")
-    )
+    overruled, spent = survivors["overruled"] == code.YES, survivors["out_of_queries"] == code.YES
     if (cut_short := int((overruled | spent).sum())) > attacked / 2:
         causes = {"the referee overruled its text": overruled.any(), "it ran out of queries": spent.any()}
         return f"{' or '.join(filter(causes.get, causes))} on {cut_short:,} of {attacked:,} examples"
-    if unguided.sum() > max(len(survivors) / 2, MIN_UNGUIDED_SHARE * attacked):
+    if (survivors["unguided"] == code.YES).sum() > max(len(survivors) / 2, MIN_UNGUIDED_SHARE * attacked):
         return "it had nothing to try, or no score to follow, on most examples that survived"
     return None
 

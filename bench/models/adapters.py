@@ -15,12 +15,7 @@ from .loading import load_pretrained
 from .network import PROBES, agree
 from .tokens import Tokenizer
 
-HEAD_WEIGHTS = (
-    "classifier.weight",
-    "classifier.out_proj.weight",
-    "classification_head.out_proj.weight",
-    "score.weight",
-)
+HEADS = ("classifier", "classifier.out_proj", "classification_head.out_proj", "score")
 
 
 def write_merged(adapter: Asset, parts: dict[str, Path], folder: Path) -> None:
@@ -64,7 +59,7 @@ def _base_model(folder: Path, weights: dict[str, torch.Tensor]) -> Any:
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = (config.architectures or ["AutoModel"])[0]
     for name, value in weights.items():
-        if name.removeprefix("base_model.model.") in HEAD_WEIGHTS:
+        if name.removeprefix("base_model.model.").removesuffix(".weight") in HEADS:
             kind, config.num_labels = "AutoModelForSequenceClassification", len(value)
     hf, missing = load_pretrained(kind, folder, config=config, ignore_mismatched_sizes=True)
     for name, value in hf.state_dict().items():

@@ -118,9 +118,8 @@ class Tokenizer:
     def collate(self, rows: Sequence[Encoded], device: torch.device) -> Batch:
         lengths = np.fromiter((len(row.ids) for row in rows), np.int64, len(rows))
         ids = np.full((len(rows), lengths.max()), self.pad_id)
-        ids[np.arange(ids.shape[1]) < lengths[:, None]] = np.fromiter(
-            chain.from_iterable(row.ids for row in rows), np.int64, lengths.sum()
-        )
+        tokens = np.fromiter(chain.from_iterable(row.ids for row in rows), np.int64, lengths.sum())
+        ids[np.arange(ids.shape[1]) < lengths[:, None]] = tokens
         segments = np.zeros_like(ids)
         for index, row in enumerate(rows):
             if row.segments:

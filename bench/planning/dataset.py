@@ -50,9 +50,8 @@ class Prepared:
         if not any(self.data.test[0].fields):  # a dry run's stand-in
             return list(self.data.labels)
         if row.checkpoint:
-            return model_labels(
-                row.checkpoint, self.finder.config(row.checkpoint) or {"num_labels": len(self.data.labels)}
-            )
+            config = self.finder.config(row.checkpoint) or {"num_labels": len(self.data.labels)}
+            return model_labels(row.checkpoint, config)
         texts = [example.fields for example in self.data.test[:REFERENCE_EXAMPLES]]
         return [str(index) for index in range(first_scores(row.function, texts).shape[1])]
 
@@ -60,13 +59,7 @@ class Prepared:
         spec, finder, file = self.spec, self.finder, self.grid.file
         if not finder.dry_run or local_path(spec.source) or (finder.data_dir and spec.train_rows):
             mapped = [label for row in self.grid.rows[spec.name] for label in row.label_map]
-            return load_dataset(
-                spec,
-                data_dir=finder.data_dir,
-                for_training=for_training,
-                dev_examples=file.dev_examples,
-                mapped=mapped,
-            )
+            return load_dataset(spec, finder.data_dir, for_training, file.dev_examples, mapped=mapped)
         finder.downloads[f"the dataset {spec.name} ({spec.source}), unless cached"] = spec.download_mb
         sizes = spec.train_rows or 10_000, file.dev_examples, min(spec.test_rows or 10**6, file.examples)
         train, dev, test = ([Example(0, ("",) * len(spec.text_columns), 0)] * size for size in sizes)

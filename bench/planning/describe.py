@@ -5,19 +5,7 @@ from functools import lru_cache
 from .. import store
 from ..jobs.base import COMPARISON_VERSION, Node
 from ..jobs.training import TrainJob
-from ..records.manifest import (
-    TRANSFER,
-    AttackFacts,
-    DatasetFacts,
-    Local,
-    Manifest,
-    Named,
-    ProtocolFacts,
-    StoredCell,
-    StoredRow,
-    StoredTask,
-    StoredVictim,
-)
+from ..records import manifest
 from ..registry.fingerprint import identity
 from ..resources.bundle import Resources, Supply
 from ..text import words_of
@@ -27,46 +15,41 @@ from .plan import DatasetPlan, Plan
 _SHOWN_FIRST = ["synonyms", "encoder", "tagger", "stop_words", "masked_lm"]
 
 
-def describe_run(plan: Plan, command: str, hardware: str) -> Manifest:
+def describe_run(plan: Plan, command: str, hardware: str) -> manifest.Manifest:
     grid = plan.grid
     shared = {key[0]: each.supply.found for key, each in plan.stock.stocked.items() if each.dataset is None}
     shared = {name: shared[name] for name in _SHOWN_FIRST if name in shared} | shared
-    return Manifest(
+    files = {part: asset for name, found in shared.items() for part, asset in found.parts(name).items()}
+    tasks = {each.spec.name: manifest.StoredTask(**vars(each.task)) for each in plan.datasets}
+    return manifest.Manifest(
         **{key: getattr(grid.file, key) for key in ("split", "baseline", "clean_margin", "published_tables")},
         grid=grid.name,
         command=command,
         hardware=hardware,
         precision=plan.precision,
-        protocol=ProtocolFacts(**vars(grid.protocol)),
-        resources={name: Named.of(found.file) for name, found in shared.items() if found.file},
+        protocol=manifest.ProtocolFacts(**vars(grid.protocol)),
+        resources={name: manifest.Named.of(found.file) for name, found in shared.items() if found.file},
         datasets={dataset.spec.name: _dataset(dataset) for dataset in plan.datasets},
         attacks=_attacks(plan),
         rows=[_row(dataset, contestant) for dataset in plan.datasets for contestant in dataset.contestants],
-        local=Local(
-            resources={
-                part: asset for name, found in shared.items() for part, asset in found.parts(name).items()
-            },
-            tasks={each.spec.name: StoredTask(**vars(each.task)) for each in plan.datasets},
-        ),
+        local=manifest.Local(resources=files, tasks=tasks),
     )
 
 
-def _dataset(dataset: DatasetPlan) -> DatasetFacts:
+def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
     plan, prepared, task, rows = dataset.plan, dataset.prepared, dataset.task, dataset.grid.training.rows
     given = next((each.victim.checkpoint for each in dataset.contestants if each.victim.checkpoint), None)
     model = plan.finder.model(plan.grid.file.model) if dataset.trains else given
-    notes = [
-        supply.resource.describe(
-            supply.found, builder.result.stored.facts if builder and builder.result else None
-        )
-        for supply, builder, served in plan.stock.stocked.values()
-        if served in (None, dataset.spec.name)
-    ]
+    notes = list(prepared.data.notes)
+    for supply, builder, served in plan.stock.stocked.values():
+        if served in (None, dataset.spec.name):
+            facts = builder.result.stored.facts if builder and builder.result else None
+            notes += filter(None, [supply.resource.describe(supply.found, facts)])
     coverage = None
     if synonyms := plan.stock.stocked.get(("synonyms",)):
         words = [word for each in prepared.sample for word in words_of(each.fields[task.editable].lower())]
         coverage = sum(word in _with_synonyms(synonyms.supply) for word in words) / max(1, len(words))
-    return DatasetFacts(
+    return manifest.DatasetFacts(
         labels=list(task.labels),
         examples=len(prepared.sample),
         digest=task.sample_digest(prepared.sample),
@@ -75,9 +58,9 @@ def _dataset(dataset: DatasetPlan) -> DatasetFacts:
         train_digest=prepared.training_data(rows).digest if dataset.trains else None,
         max_length=task.max_length,
         editable=task.columns[task.editable],
-        model=Named.of(model) if model else None,
+        model=manifest.Named.of(model) if model else None,
         synonym_coverage=coverage,
-        notes=[*prepared.data.notes, *filter(None, notes)],
+        notes=notes,
     )
 
 
@@ -86,7 +69,7 @@ def _with_synonyms(supply: Supply) -> set[str]:
     return {word for word, neighbours in Resources({"synonyms": supply}).synonyms.items() if neighbours}
 
 
-def _attacks(plan: Plan) -> dict[str, AttackFacts]:
+def _attacks(plan: Plan) -> dict[str, manifest.AttackFacts]:
     described = {}
     for name, attack in plan.grid.attacks.items():
         needs, notes = plan.prepared_attacks[name]
@@ -94,22 +77,22 @@ def _attacks(plan: Plan) -> dict[str, AttackFacts]:
         if (source := attack.surrogate()) and source != "finetune":
             inputs["surrogate"] = plan.finder.model(source).digest
         digest = store.digest([COMPARISON_VERSION, identity(attack), inputs])
-        described[name] = AttackFacts(
+        described[name] = manifest.AttackFacts(
             plugin=attack.name, settings=attack.settings(), digest=digest, notes=notes
         )
     if plan.grid.has_transfer:
         digest = store.digest(vars(plan.grid.training) | {"score_epochs": False})
         notes = ["replays the texts that fooled a separately seeded finetune model"]
-        described[TRANSFER] = AttackFacts(plugin=None, digest=digest, notes=notes)
+        described[manifest.TRANSFER] = manifest.AttackFacts(plugin=None, digest=digest, notes=notes)
     return described
 
 
-def _row(dataset: DatasetPlan, contestant: Contestant) -> StoredRow:
+def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
     row, victim, model = contestant.row, contestant.victim, contestant.model
     trained, defense = model.result if model else None, identity(row.defense)
     attack = model.job.attack if model and isinstance(model.job, TrainJob) else None
     added = trained.stored.added_by_attack if trained and attack else None
-    return StoredRow(
+    return manifest.StoredRow(
         dataset=dataset.spec.name,
         defense=row.name,
         seed=contestant.seed,
@@ -125,15 +108,13 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> StoredRow:
         inputs=store.digest([defense["settings"], victim.class_order, attack and identity(attack)]),
         added_by_attack=added,
         without_gradient=trained.stored.without_gradient if trained else None,
-        victim=StoredVictim(
+        victim=manifest.StoredVictim(
             key=trained.key if trained else None,
             epoch=row.epoch,
             checkpoint=victim.checkpoint,
             class_order=victim.class_order,
         ),
-        cells={
-            name: _cell(nodes, contestant.meaning.get(name, [])) for name, nodes in contestant.cells.items()
-        },
+        cells={name: _cell(contestant, name) for name in contestant.cells},
     )
 
 
@@ -142,10 +123,11 @@ def _seconds(node: Node) -> float:
     return (node.result.stored.seconds if node.result else 0) + sum(map(_seconds, node.needs.values()))
 
 
-def _cell(nodes: list[Node], meaning: list[Node]) -> StoredCell:
+def _cell(contestant: Contestant, attack: str) -> manifest.StoredCell:
+    nodes, meaning = contestant.cells[attack], contestant.meaning.get(attack, [])
     results = [node.result for node in nodes if node.result]
     failure = next((node.failure for node in nodes if node.failure), "not run yet")
-    return StoredCell(
+    return manifest.StoredCell(
         shards=[result.key for result in results],
         digests=[result.digest for result in results],
         meaning=[node.result.key for node in meaning if node.result],

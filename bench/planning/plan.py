@@ -1,8 +1,7 @@
 """From a grid to its graph of jobs."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import store
@@ -16,7 +15,6 @@ from ..jobs.meaning import MeaningJob
 from ..models.finding import MissingModel
 from ..records.manifest import TRANSFER
 from ..records.shards import Precision
-from ..resources.bundle import Supply
 from ..resources.finder import Finder
 from .contestants import Contestant, Models
 from .dataset import Prepared
@@ -24,6 +22,7 @@ from .supplies import Stock
 
 MAX_JOBS = 300_000
 QUERIES_PER_EXAMPLE = 60  # for costs only
+type ShardJobs = Sequence[tuple[Job, dict[str, Any]]]  # for each shard, its job and the nodes that it needs
 
 
 class Plan:
@@ -105,66 +104,37 @@ class DatasetPlan:
             source = self.models.gradient_source(attack)
             row = (source or contestant).row
             victim = "" if row.function else row.checkpoint or self.grid.file.model
-            supplies, needs = self.plan.stock.for_attack(
-                self.plan.prepared_attacks[name][0], self.prepared, victim
-            )
-            needs["surrogate"] = source and source.model
-            make = partial(AttackJob, attack=attack, surrogate=source.victim if source else None)
-            self._add_cell(
-                contestant,
-                name,
-                make,
-                supplies,
-                QUERIES_PER_EXAMPLE * attack.cost,
-                [needs] * len(self.shards),
-            )
+            needed, _ = self.plan.prepared_attacks[name]
+            supplies, needs = self.plan.stock.for_attack(needed, self.prepared, victim)
+            needs["surrogate"], surrogate = source and source.model, source.victim if source else None
+            shared = self.grid.protocol, supplies, self.plan.precision, contestant.seed
+            jobs = [
+                (AttackJob(contestant.victim, each, *shared, attack, surrogate), needs)
+                for each in self.shards
+            ]
+            contestant.cells[name] = self._add_cell(contestant, name, jobs, QUERIES_PER_EXAMPLE * attack.cost)
 
     def _add_transfer(self, contestant: Contestant) -> None:
         if not (cells := self.models.surrogate.cells):
             self._add_attacks(self.models.surrogate)
-        sources = [
-            {f"source {name}": nodes[at] for name, nodes in cells.items()} for at in range(len(self.shards))
-        ]
-        self._add_cell(
-            contestant,
-            TRANSFER,
-            TransferJob,
-            self.plan.stock.for_attack((), self.prepared, "")[0],
-            10,
-            sources,
-        )
-
-    def _add_cell(
-        self,
-        contestant: Contestant,
-        attack: str,
-        make: Callable[..., Job],
-        supplies: dict[str, Supply],
-        passes: float,
-        needs: list[dict[str, Any]],
-    ) -> None:
-        """A job for each shard, which costs `passes` for each example."""
-        shared = self.grid.protocol, supplies, self.plan.precision, contestant.seed
-        contestant.cells[attack] = [
-            self._add(
-                self._shard_name(contestant, attack, at),
-                make(contestant.victim, shard, *shared),
-                passes * len(shard.examples),
-                contestant,
-                **needs[at],
-            )
-            for at, shard in enumerate(self.shards)
-        ]
+        supplies, _ = self.plan.stock.for_attack((), self.prepared, "")
+        shared, jobs = (self.grid.protocol, supplies, self.plan.precision, contestant.seed), []
+        for at, shard in enumerate(self.shards):
+            sources = {f"source {name}": nodes[at] for name, nodes in cells.items()}
+            jobs.append((TransferJob(contestant.victim, shard, *shared), sources))
+        contestant.cells[TRANSFER] = self._add_cell(contestant, TRANSFER, jobs, 10)
 
     def _add_meaning(self, contestant: Contestant) -> None:
         job = MeaningJob(self.plan.stock.get("nli", self.prepared).supply, self.plan.precision)
         for attack, nodes in contestant.cells.items():
-            contestant.meaning[attack] = [
-                self._add(
-                    self._shard_name(contestant, attack, at), job, 40 * len(shard.examples), shard=nodes[at]
-                )
-                for at, shard in enumerate(self.shards)
-            ]
+            jobs = [(job, {"shard": node}) for node in nodes]
+            contestant.meaning[attack] = self._add_cell(contestant, attack, jobs, 40)
 
-    def _shard_name(self, contestant: Contestant, attack: str, index: int) -> str:
-        return f"{contestant.name} {attack} shard {index + 1}/{len(self.shards)}"
+    def _add_cell(self, contestant: Contestant, attack: str, jobs: ShardJobs, passes: float) -> list[Node]:
+        """`passes` is the cost of one example."""
+        nodes = []
+        for number, (shard, (job, needs)) in enumerate(zip(self.shards, jobs, strict=True), 1):
+            name = f"{contestant.name} {attack} shard {number}/{len(self.shards)}"
+            loaded = None if isinstance(job, MeaningJob) else contestant
+            nodes.append(self._add(name, job, passes * len(shard.examples), loaded, **needs))
+        return nodes

@@ -37,9 +37,8 @@ class Record:
     @property
     def final(self) -> Fields:
         """The text that fooled the model, or else the original."""
-        return as_fields(
-            self.adversarial if self.outcome == "success" and self.adversarial is not None else self.original
-        )
+        found = self.adversarial if self.outcome == "success" else None
+        return as_fields(self.original if found is None else found)
 
 
 @dataclass
@@ -94,7 +93,7 @@ class JobResult:
 
     def write(self, path: Path) -> None:
         filled = {
-            name: value for name, value in vars(self).items() if value or (name == "records" and value == [])
+            name: value for name, value in vars(self).items() if value or (name, value) == ("records", [])
         }
         store.write_text(path, as_json(filled) + "\n")
 
@@ -143,7 +142,5 @@ def records_digest(path: Path) -> str:
 
 
 def read_verdicts(path: Path) -> dict[int, bool]:
-    return {
-        each.example_id: each.contradicts
-        for each in typed(list[Verdict], read_json(path).get("records"), path)
-    }
+    verdicts = typed(list[Verdict], read_json(path).get("records"), path)
+    return {each.example_id: each.contradicts for each in verdicts}

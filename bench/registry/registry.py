@@ -77,11 +77,8 @@ class Registry[Kind: Plugin]:
     def built_in_modules(self) -> dict[str, str]:
         """A built-in's file is named after it, so it is imported only when it is used."""
         files = pkgutil.iter_modules(importlib.import_module(self.package).__path__)
-        return {
-            file.name.replace("_", self.joiner): f"{self.package}.{file.name}"
-            for file in files
-            if file.name[0] != "_"
-        }
+        names = [file.name for file in files if file.name[0] != "_"]
+        return {name.replace("_", self.joiner): f"{self.package}.{name}" for name in names}
 
 
 @cache

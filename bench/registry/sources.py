@@ -61,9 +61,8 @@ def _collect(file: Path, module: str, package: str, sources: dict[Path, Source],
     sources[file] = Source(module, code)
     # Importing a module runs the packages around it too.
     around = (name.rsplit(".", cut)[0] for name in imports for cut in range(name.count(".") + 1))
-    for name in (
-        imports if only_beside else {*imports, *(name for name in around if not name.startswith("bench"))}
-    ):
+    packages = [name for name in around if not (only_beside or name.startswith("bench"))]
+    for name in {*imports, *packages}:
         for place in filter(None, [_beside(name, file, package), *([] if only_beside else _elsewhere(name))]):
             if place.with_suffix(".py").is_file():
                 _collect(place.with_suffix(".py"), name, name.rpartition(".")[0], sources, only_beside)

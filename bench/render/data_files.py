@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from ..errors import unknown_name
 from ..records.json_file import as_json
 from ..records.loaded import Results
 from ..records.manifest import Manifest
@@ -16,7 +15,6 @@ from .escape import for_spreadsheet
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS = ("jsonl", "csv")
 RECORD_COLUMNS = (
     *("dataset", "defense", "attack", "protocol", "seed", "example_id", "label", "original", "adversarial"),
     *("outcome", "correct", "queries", "words", "words_changed", "similarity", "out_of_queries", "note"),
@@ -44,8 +42,6 @@ def records_frame(run_dir: Path) -> pd.DataFrame:
 
 def export_records(run_dir: Path, stream: TextIO, format: str = "jsonl") -> None:
     """JSON Lines is exact, while CSV is made safe for spreadsheets."""
-    if format not in FORMATS:
-        raise unknown_name("format", format, FORMATS)
     records = _records(run_dir, Manifest.read(run_dir))
     if format == "jsonl":
         stream.writelines(json.dumps(record) + "\n" for record in records)
@@ -62,18 +58,11 @@ def _csv_value(value: Any) -> Any:
 def _records(run_dir: Path, manifest: Manifest) -> Iterator[dict[str, Any]]:
     for row in manifest.rows:
         for attack, cell in row.cells.items():
-            place = dict(
-                zip(
-                    RECORD_COLUMNS,
-                    (row.dataset, row.defense, attack, manifest.protocol.name, row.seed),
-                    strict=False,
-                )
-            )
-            verdicts = {
-                id: verdict
-                for path in stored_paths(run_dir, cell.meaning)
-                for id, verdict in read_verdicts(path).items()
-            }
+            place = {"dataset": row.dataset, "defense": row.defense, "attack": attack}
+            place_and_run = place | {"protocol": manifest.protocol.name, "seed": row.seed}
+            verdicts: dict[int, bool] = {}
+            for path in stored_paths(run_dir, cell.meaning):
+                verdicts |= read_verdicts(path)
             for path in stored_paths(run_dir, cell.shards):
                 for record in read_records(path):
-                    yield place | vars(record) | {"contradicts": verdicts.get(record.example_id)}
+                    yield place_and_run | vars(record) | {"contradicts": verdicts.get(record.example_id)}

@@ -7,27 +7,17 @@ from .content import NOTHING, Table, accuracy, measure_name, number, upper_limit
 
 
 def detail_tables(board: Board) -> list[Table]:
-    tables = [
-        comparison_table(board.comparisons, f"on {board.dataset}"),
-        _attack_table(board),
-        _class_table(board),
-        _defense_table(board),
-    ]
+    tests = comparison_table(board.comparisons, f"on {board.dataset}")
+    tables = tests, _attack_table(board), _class_table(board), _defense_table(board)
     return [table for table in tables if table.rows]
 
 
 def comparison_table(comparisons: list[Comparison], scope: str) -> Table:
-    rows = [
-        [
-            item.first,
-            item.second,
-            measure_name(item.attack),
-            f"{item.difference:+.1f}",
-            "<0.001" if item.p < 0.001 else number(item.p, 3),
-            "tied" if item.tied else "better" if item.difference > 0 else "worse",
-        ]
-        for item in comparisons
-    ]
+    rows = []
+    for item in comparisons:
+        p, points = "<0.001" if item.p < 0.001 else number(item.p, 3), f"{item.difference:+.1f}"
+        verdict = "tied" if item.tied else "better" if item.difference > 0 else "worse"
+        rows.append([item.first, item.second, measure_name(item.attack), points, p, verdict])
     columns = ["Defense", "Against", "Measure", "Difference", "p", "Verdict"]
     note = "Differences are in points. Each p is two-sided and Holm-corrected over this table."
     return Table(f"Paired tests {scope}", columns, rows, 3, notes=[note])

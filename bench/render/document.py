@@ -21,16 +21,9 @@ def sections(results: Results, boards: list[Board], draw: Callable[[Board], list
         overall = Overall(boards, results.baseline)
         tests = [comparison_table(overall.comparisons, "across datasets")] if overall.comparisons else []
         parts.append(Section("Overall", overall_table(results, boards, overall), details=tests))
-    parts += [
-        Section(
-            board.dataset,
-            dataset_table(results, board),
-            draw(board),
-            detail_tables(board),
-            training_notes(board),
-        )
-        for board in boards
-    ]
+    for board in boards:
+        main = dataset_table(results, board)
+        parts.append(Section(board.dataset, main, draw(board), detail_tables(board), training_notes(board)))
     if results.published_tables and boards:
         parts.append(published_section(results, boards))
     return [*parts, Section("Set-up", notes=run_notes(results))]

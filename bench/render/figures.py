@@ -23,9 +23,7 @@ def draw_figures(board: Board) -> list[Picture]:
         if sweep := score.rows[0].sweep:
             sweeps.setdefault(sweep.setting, []).append((sweep, score))
     shown = scores[:MAX_LINES]
-    scope = f"on {board.dataset}" + (
-        f" (first {len(shown)} of {len(scores)} rows)" if shown != scores else ""
-    )
+    scope = f"on {board.dataset}" + f" (first {len(shown)} of {len(scores)} rows)" * (shown != scores)
     pictures = [_trade_off(board, shown, scope), _budget(board, shown, scope)]
     pictures += [_sweep(board, setting, points) for setting, points in sweeps.items()]
     return [picture for picture in pictures if picture]
@@ -37,10 +35,8 @@ def _trade_off(board: Board, scores: list[DefenseScore], scope: str) -> Picture 
         measures = [None]
     if not measures:
         return None
-    names = [
-        score.name + (" (not ranked)" if board.ranks and score.name in board.unranked else "")
-        for score in scores
-    ]
+    unranked = board.unranked if board.ranks else {}
+    names = [score.name + " (not ranked)" * (score.name in unranked) for score in scores]
     canvas = Canvas(f"Clean against robust accuracy {scope}", [measure_name(m) for m in measures], names)
     for panel, measure in zip(canvas.panels, measures, strict=True):
         panel.set(xlabel="Clean accuracy (%)", ylabel="Accuracy under attack (%)")
@@ -73,9 +69,8 @@ def _sweep(board: Board, setting: str, points: list[tuple[Sweep, DefenseScore]])
     places, ticks = _axis(values)
     series = list(dict.fromkeys(sweep.series for sweep, _ in points))
     measures = _measured(board.measures, [score for _, score in points])
-    canvas = Canvas(
-        f"Accuracy against {setting} on {board.dataset}", ["Clean", *map(measure_name, measures)], series
-    )
+    titles = ["Clean", *map(measure_name, measures)]
+    canvas = Canvas(f"Accuracy against {setting} on {board.dataset}", titles, series)
     columns = [[score.clean for _, score in points]]
     columns += [[score.accuracy_under(measure) for _, score in points] for measure in measures]
     for panel, estimates in zip(canvas.panels, columns, strict=True):
@@ -88,10 +83,8 @@ def _sweep(board: Board, setting: str, points: list[tuple[Sweep, DefenseScore]])
             panel.errorbar(x, y, _errors(heights), elinewidth=0.7, capsize=2, **style(index))
         panel.set(xlabel=literal(setting), ylabel="Accuracy (%)")
         if ticks:
-            crowded = sum(map(len, ticks.values())) > 30
-            panel.set_xticks(
-                list(ticks), list(ticks.values()), rotation=30 * crowded, ha="right" if crowded else "center"
-            )
+            tilt, side = (30, "right") if sum(map(len, ticks.values())) > 30 else (0, "center")
+            panel.set_xticks(list(ticks), list(ticks.values()), rotation=tilt, ha=side)
     return canvas.picture("sweep", board.dataset, setting)
 
 
@@ -106,9 +99,7 @@ def _axis(values: list[Any]) -> tuple[list[float], dict[float, str]]:
     else:
         labels = [str(value) for value in values]
         order = list(dict.fromkeys(labels))
-    return [order.index(label) for label in labels], {
-        place: literal(text) for place, text in enumerate(order)
-    }
+    return [order.index(label) for label in labels], dict(enumerate(map(literal, order)))
 
 
 def _measured(measures: list[str | None], scores: list[DefenseScore]) -> list[str | None]:

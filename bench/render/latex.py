@@ -40,7 +40,5 @@ def _float(table: Table, start: int) -> str:
 
 
 def _line(entries: list[str]) -> str:
-    texts = (
-        rf"\textbf{{{for_latex(text)}}}" if isinstance(text, Bold) else for_latex(text) for text in entries
-    )
+    texts = (rf"\textbf{{{for_latex(t)}}}" if isinstance(t, Bold) else for_latex(t) for t in entries)
     return " & ".join(texts) + r" \\"

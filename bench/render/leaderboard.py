@@ -41,12 +41,8 @@ def dataset_table(results: Results, board: Board) -> Table:
     table = _table(f"Accuracy on {board.dataset}", columns, list(scores), 2 if board.has_worst_case else 1)
     table.flags = [f"{board.dataset} ({flag.label}): {flag.explanation}" for flag in dataset_flags(board)]
     table.flags += [f"{name} ({f.label}): {f.explanation}" for name, found in flags.items() for f in found]
-    table.notes = [
-        *_reading_notes(results, board),
-        *attack_notes(results, board),
-        *dataset_notes(results, board),
-        *conditions(results),
-    ]
+    table.notes = _reading_notes(results, board) + attack_notes(results, board)
+    table.notes += dataset_notes(results, board) + conditions(results)
     return table
 
 
@@ -89,9 +85,8 @@ def _accuracies(
     estimates: dict[str, Estimate | None], eligible: Container[str], interval: bool = True
 ) -> Entries:
     texts = {name: accuracy(estimate, interval=interval) for name, estimate in estimates.items()}
-    return _with_best(
-        texts, {name: item.value if item else None for name, item in estimates.items()}, eligible
-    )
+    values = {name: item.value if item else None for name, item in estimates.items()}
+    return _with_best(texts, values, eligible)
 
 
 def _limits(values: dict[str, float | None]) -> Entries:
@@ -99,9 +94,7 @@ def _limits(values: dict[str, float | None]) -> Entries:
 
 
 def _with_best(texts: Entries, values: dict[str, float | None], eligible: Container[str]) -> Entries:
-    shown = {
-        name: round(value, 1) for name, value in values.items() if value is not None and name in eligible
-    }
+    shown = {name: round(each, 1) for name, each in values.items() if each is not None and name in eligible}
     best = max(shown.values(), default=None)
     return texts | {name: Bold(texts[name]) for name, value in shown.items() if value == best}
 
@@ -115,9 +108,7 @@ def _flag_column(flagged: list[str]) -> list[tuple[str, Entries]]:
 
 
 def _tie_column(ranks: dict[str, int], comparisons: list[Comparison]) -> list[tuple[str, Entries]]:
-    verdicts = {
-        name: "tied" if item.tied else "ahead" for name, item in against_next(ranks, comparisons).items()
-    }
+    verdicts = {name: "tied" if c.tied else "ahead" for name, c in against_next(ranks, comparisons).items()}
     return [("Against next", verdicts)] if verdicts else []
 
 
@@ -145,19 +136,13 @@ def _reading_notes(results: Results, board: Board) -> list[str]:
     seeds = {name: len(score.rows) for name, score in board.scores.items()}
     if max(seeds.values()) > 1:
         counts = {str(count) for count in seeds.values()}
-        listed = (
-            counts.pop() if len(counts) == 1 else ", ".join(f"{n} for {name}" for name, n in seeds.items())
-        )
+        each = ", ".join(f"{n} for {name}" for name, n in seeds.items())
+        listed = counts.pop() if len(counts) == 1 else each
         notes.append(f"Training seeds: {listed}. Figures are means over seeds, ± their standard deviation.")
     if compares and min(seeds.values()) == 1:
         notes.append(ONE_SEED)
     if board.baseline is None and compares:
-        absent = (
-            f"The baseline {results.baseline} has no result here"
-            if results.baseline
-            else "There is no baseline"
-        )
-        notes.append(
-            f"{absent}, so the margin of {results.clean_margin:g} points is from the best clean accuracy."
-        )
+        name, margin = results.baseline, results.clean_margin
+        absent = f"The baseline {name} has no result here" if name else "There is no baseline"
+        notes.append(f"{absent}, so the margin of {margin:g} points is from the best clean accuracy.")
     return notes

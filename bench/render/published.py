@@ -47,13 +47,10 @@ def _paper_table(name: str, entries: list[dict[str, str]], boards: dict[str, Boa
         if score.status != NOT_RUN:
             row = [board.dataset, defense.name, attack, accuracy(defense.clean), entry["clean"]]
             row += [accuracy(score.accuracy, upper_limit(score.at_most, score.status)), entry["aua"]]
-            rows.append(
-                row + [number(score.details["queries"], missing=NOTHING), entry["queries"]] * with_queries
-            )
+            queries = [number(score.details["queries"], missing=NOTHING), entry["queries"]]
+            rows.append(row + queries * with_queries)
     measures = ["Clean", "Under attack"] + ["Queries"] * with_queries
-    columns = ["Dataset", "Defense", "Attack"] + [
-        f"{m}, {side}" for m in measures for side in ("ours", "paper")
-    ]
+    columns = ["Dataset", "Defense", "Attack", *(f"{m}, {of}" for m in measures for of in ("ours", "paper"))]
     return Table(f"Table {name} of the Subspace Defense paper", columns, rows, 3, notes=NOTES.get(name, []))
 
 
@@ -67,18 +64,12 @@ def _setup_table(results: Results, boards: list[Board]) -> Table:
         return "; ".join(f"{board.dataset}: {value}" for board, value in zip(boards, values, strict=True))
 
     facts = [board.facts for board in boards]
+    training = per_dataset([f"{f.train_rows or 0:,} rows" for f in facts])
+    sample = per_dataset([f"{f.examples:,} examples" for f in facts])
     rows = [
         ["Base model", per_dataset([f.model.name if f.model else "none" for f in facts]), "BERT-base"],
-        [
-            "Training data",
-            per_dataset([f"{f.train_rows or 0:,} rows" for f in facts]),
-            "the full training set",
-        ],
-        [
-            "Attacked sample",
-            per_dataset([f"{f.examples:,} examples" for f in facts]),
-            "not stated; its authors' other code takes up to 1,000",
-        ],
+        ["Training data", training, "the full training set"],
+        ["Attacked sample", sample, "not stated; its authors' other code takes up to 1,000"],
         ["Synonyms", resource("synonyms"), "counter-fitted vectors, 50 neighbours"],
         ["Sentence encoder", resource("encoder"), "Universal Sentence Encoder (USE)"],
         ["Limits", f"protocol {protocol_name(results)}", "each attack's own, as in the protocol literature"],

@@ -51,10 +51,8 @@ def training_notes(board: Board) -> list[str]:
 
 
 def run_notes(results: Results) -> list[str]:
-    attacks = [
-        f"Attack {name}: {_listed(facts.settings) or 'no settings'}."
-        for name, facts in results.attacks.items()
-    ]
+    settings = {name: _listed(facts.settings) or "no settings" for name, facts in results.attacks.items()}
+    attacks = [f"Attack {name}: {listed}." for name, listed in settings.items()]
     runs = [
         f"Grid {run.grid} ran on {run.hardware}. Precision: {_listed(vars(run.precision))}. "
         f"Command: {run.command}"

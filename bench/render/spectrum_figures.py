@@ -14,8 +14,7 @@ ACCURACIES = ("clean", "stored attacks", "attacked afresh")
 def write_spectrum(tables: dict[str, pd.DataFrame], folder: Path, subject: str) -> None:
     for name, canvas in _canvases(tables, subject):
         store.write_text(folder / f"{name}.csv", tables[name].to_csv(index=False, float_format="%.5g"))
-        with store.atomic(folder / f"{name}.png") as scratch:
-            scratch.write_bytes(canvas.picture(name).png)
+        store.write_bytes(folder / f"{name}.png", canvas.picture(name).png)
 
 
 def _canvases(tables: dict[str, pd.DataFrame], subject: str) -> Iterator[tuple[str, Canvas]]:
@@ -54,14 +53,11 @@ def _projection(table: pd.DataFrame, subject: str) -> Canvas:
 
 def _magnitudes(table: pd.DataFrame, subject: str) -> Canvas:
     kinds, stages = ["clean", "adversarial", "perturbation"], ["before", "after"]
-    canvas = Canvas(
-        f"Feature magnitudes: {subject}", [f"{stage.capitalize()} projection" for stage in stages], kinds
-    )
+    titles = [f"{stage.capitalize()} projection" for stage in stages]
+    canvas = Canvas(f"Feature magnitudes: {subject}", titles, kinds)
     for panel, stage in zip(canvas.panels, stages, strict=True):
         for index, kind in enumerate(kinds):
-            span = (0, table.max(axis=None) if len(table) else 1)
-            panel.hist(
-                table[f"{kind} {stage}"], bins=20, range=span, histtype="step", color=style(index)["color"]
-            )
+            span, colour = (0, table.max(axis=None) if len(table) else 1), style(index)["color"]
+            panel.hist(table[f"{kind} {stage}"], bins=20, range=span, histtype="step", color=colour)
         panel.set(xlabel="Norm (features are centred)", ylabel="Examples")
     return canvas

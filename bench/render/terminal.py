@@ -54,12 +54,8 @@ def print_examples(results: Results, count: int) -> None:
             console.print(_text(source.title, "bold"), soft_wrap=True)
             console.print(_text(example.summary, "dim"), soft_wrap=True)
             for before, after in example.fields:
-                lines = (
-                    [("  ", before, "")]
-                    if before == after
-                    else [("- ", before, "red"), ("+ ", after, "green")]
-                )
-                for sign, spans, colour in lines:
+                edited = [("- ", before, "red"), ("+ ", after, "green")]
+                for sign, spans, colour in [("  ", before, "")] if before == after else edited:
                     console.print(Text(sign) + _marked(spans, colour if coloured else None), soft_wrap=True)
 
 

@@ -23,16 +23,7 @@ FIGURES = "figures"
 
 
 def write_report(results: Results, out: Path, baseline: str | None = None) -> pd.DataFrame:
-    """Writes the tables, figures, page and summary into `out`.
-
-    Args:
-        results: what `load_results` returned.
-        out: a folder, which is made if need be.
-        baseline: the row that the others are measured against, in place of the grid's own.
-
-    Returns:
-        One row for each dataset and defense. docs/metrics.md lists the columns.
-    """
+    """Writes every file into `out`, and gives the leaderboard. `baseline` replaces the grid's own."""
     results, out = with_baseline(results, baseline), Path(out)
     boards = make_boards(results)
     title, sections = document.title(results), document.sections(results, boards, draw_figures)
@@ -41,7 +32,7 @@ def write_report(results: Results, out: Path, baseline: str | None = None) -> pd
     _replace_figures(out / FIGURES, [picture for section in sections for picture in section.pictures])
     store.write_text(out / "leaderboard.md", render_markdown(title, sections, FIGURES))
     store.write_text(out / "leaderboard.tex", render_latex(sections))
-    _write_bytes(out / "leaderboard.csv", frame_csv(frame).encode())  # text mode may change its line ends
+    store.write_text(out / "leaderboard.csv", frame_csv(frame))
     store.write_text(out / "leaderboard.json", frame_json(frame, results))
     write_summary(results, out / SUMMARY)
     store.write_text(out / "report.html", render_page(title, sections, results))
@@ -50,13 +41,8 @@ def write_report(results: Results, out: Path, baseline: str | None = None) -> pd
 
 def _replace_figures(folder: Path, pictures: list[Picture]) -> None:
     for picture in pictures:
-        _write_bytes(folder / picture.file_name, picture.png)
+        store.write_bytes(folder / picture.file_name, picture.png)
     current = {picture.file_name for picture in pictures}
     for path in folder.glob("*.png"):
         if path.name not in current and path.is_file() and is_report_figure(path):
             path.unlink()
-
-
-def _write_bytes(path: Path, content: bytes) -> None:
-    with store.atomic(path) as scratch:
-        scratch.write_bytes(content)

@@ -20,18 +20,12 @@ pooch.get_logger().setLevel("WARNING")
 
 def fetch(url: str, what: str, alternative: str, sha256: str | None) -> Path:
     """The file at `url`, which is downloaded unless a good copy is in the cache."""
-    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=1 << 20)
+    name, downloader = url.rpartition("/")[2], pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**20)
     try:
-        return Path(
-            pooch.retrieve(
-                url, sha256, url.rpartition("/")[2], store.home() / "downloads", downloader=downloader
-            )
-        )
+        return Path(pooch.retrieve(url, sha256, name, store.home() / "downloads", downloader=downloader))
     except ValueError:
         cause = "the file does not match its checksum"
-    except (
-        OSError
-    ) as error:  # network errors print as nested reprs, where a status or a class name says as much
+    except OSError as error:  # it prints as nested reprs, where a status or a class name says as much
         response = getattr(error, "response", None)
         cause = error.strerror or type(error).__name__ if response is None else f"HTTP {response.status_code}"
     raise BenchError(f"cannot download {what} from {url} ({cause}): try again, or {alternative}")

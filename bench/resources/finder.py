@@ -45,9 +45,8 @@ class Finder:
     def model(self, name: str) -> Asset:
         if name not in self._models:
             get = partial(finding.find_model, name)
-            self._models[name] = (
-                get() if finding.is_at_hand(name) else self.download(name, MODEL_MB.get(name), get)
-            )
+            is_at_hand = finding.is_at_hand(name)
+            self._models[name] = get() if is_at_hand else self.download(name, MODEL_MB.get(name), get)
         return self._models[name]
 
     def require_models(self, names: Iterable[str]) -> None:
@@ -68,11 +67,7 @@ class Finder:
     def require_offsets(self, name: str, user: str) -> None:
         """A tokenizer.json always gives them, which spares loading most tokenizers."""
         model = self.model(name)
-        if (
-            model.members
-            and "tokenizer.json" not in model.members
-            and not Tokenizer(model.path, 8).hf.is_fast
-        ):
+        if model.members and not ("tokenizer.json" in model.members or Tokenizer(model.path, 8).hf.is_fast):
             raise BenchError(
                 f"{user} must know where each token stands in the text, and the tokenizer of {name} gives no "
                 "offsets: leave that attack out, or choose another model"

@@ -15,9 +15,7 @@ from .finder import Finder
 class Found:
     file: Asset | None = None  # named under the table
     extras: dict[str, Asset] = field(default_factory=dict)
-    build_passes: float | None = (
-        None  # if `build` must make it first, about how many forward passes that costs
-    )
+    build_passes: float | None = None  # if `build` must make it first, its rough cost in forward passes
 
     def parts(self, name: str) -> dict[str, Asset]:
         return ({name: self.file} if self.file else {}) | self.extras
@@ -32,9 +30,7 @@ class Site:
     device: str
     max_length: int  # the tokens that the victim reads
     precision: Precision
-    train: Any = (
-        None  # in `build`: train(model, step, examples, rate_epoch, **settings) runs the training loop
-    )
+    train: Any = None  # in `build`, the training loop: train(model, step, examples, rate_epoch, **settings)
 
 
 class Resource(Plugin):

@@ -43,9 +43,8 @@ class Referee:
     def rule(self, claims: Sequence[Claim]) -> list[Ruling]:
         rulings = [Ruling(False)] * len(claims)
         edited = {at: claim for at, claim in enumerate(claims) if claim.text != claim.example.fields}
-        classes = dict(
-            zip(edited, self._classes([(each.example, each.text) for each in edited.values()]), strict=True)
-        )
+        cases = [(each.example, each.text) for each in edited.values()]
+        classes = dict(zip(edited, self._classes(cases), strict=True))
         fair = {}
         for at, (example, limits, text) in edited.items():
             if self.goal.is_reached(classes[at], example.label):
@@ -53,10 +52,8 @@ class Referee:
                 if not rulings[at].broken_limit:
                     fair[at] = [(limits.open_part(each),) for each in (example.fields, text)]
         if fair:
-            encoder = self.resources.encoder
-            vectors = encoder.exact_vectors(
-                encoder.tokenizer.encode([text for pair in fair.values() for text in pair])
-            )
+            encoder, texts = self.resources.encoder, [text for pair in fair.values() for text in pair]
+            vectors = encoder.exact_vectors(encoder.tokenizer.encode(texts))
             for at, original, changed in zip(fair, vectors[::2], vectors[1::2], strict=True):
                 similarity = float(original @ changed)
                 if claims[at].limits.too_far(similarity):

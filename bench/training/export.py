@@ -54,9 +54,8 @@ def _copy_layers(model: Classifier, plain: Classifier, name: str) -> None:
 
     source: Any = model.hf.get_base_model() if hasattr(model.hf, "get_base_model") else model.hf
     for path, layer in plain.hf.named_modules():
-        if not (
-            own := dict(layer.named_parameters(recurse=False)) | dict(layer.named_buffers(recurse=False))
-        ):
+        own = dict(layer.named_parameters(recurse=False)) | dict(layer.named_buffers(recurse=False))
+        if not own:
             continue
         try:
             theirs = source.get_submodule(path)

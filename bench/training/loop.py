@@ -110,9 +110,7 @@ class Loop:
         order = np.random.permutation(len(examples))
         for index in range(per_epoch):
             chosen = [examples[row] for row in order[index * size : (index + 1) * size]]
-            batch = model.encode(
-                [example.fields for example in chosen], [example.label for example in chosen]
-            )
+            batch = model.encode([each.fields for each in chosen], [each.label for each in chosen])
             batch.progress = (epoch * per_epoch + index) / total
             yield batch, (epoch * per_epoch + index + 1) / total
 
@@ -130,10 +128,7 @@ class Loop:
                 groups.setdefault((rate or settings.learning_rate, decay), []).append(parameter)
         if not groups:
             raise BenchError("the model has no trainable parameter")
-        return torch.optim.AdamW(
-            [
-                {"params": members, "peak_lr": rate, "weight_decay": decay}
-                for (rate, decay), members in groups.items()
-            ],
-            fused=True,
-        )
+        listed = [
+            {"params": p, "peak_lr": rate, "weight_decay": decay} for (rate, decay), p in groups.items()
+        ]
+        return torch.optim.AdamW(listed, fused=True)

@@ -19,9 +19,7 @@ WORK_PER_WRITE = 10
 
 
 def copy_weights(model: nn.Module) -> dict[str, Tensor]:
-    return {
-        name: value.detach().to("cpu", copy=True).contiguous() for name, value in model.state_dict().items()
-    }
+    return {name: each.to("cpu", copy=True).contiguous() for name, each in model.state_dict().items()}
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], **notes: object) -> None:
@@ -46,9 +44,7 @@ class Snapshot:
             return
         groups = {"model": copy_weights(model), "best": self.best_weights}
         groups |= {str(index): state for index, state in optimizer.state_dict()["state"].items()}
-        tensors = {
-            f"{group}/{name}": value for group, named in groups.items() for name, value in named.items()
-        }
+        tensors = {f"{group}/{name}": each for group, own in groups.items() for name, each in own.items()}
         write_tensors(self.path, tensors, epochs_done=self.epochs_done, best_accuracy=self.best_accuracy)
         self.on_write(self.path)
         self._due = time.monotonic() + WORK_PER_WRITE * (time.monotonic() - start)

@@ -81,9 +81,8 @@ class Training:
 
     def keep_epochs_of(self, model: Classifier) -> None:
         """Gives their final names to the epochs of the last `fit` of `model`, or else of the last of all."""
-        numbers = [number for owner, number in self._fits if owner() is model] or [
-            each[1] for each in self._fits
-        ]
+        numbers = [number for owner, number in self._fits if owner() is model]
+        numbers = numbers or [number for _, number in self._fits]
         if numbers and self.loop.settings.score_epochs:
             for epoch in range(1, self.loop.settings.epochs + 1):
                 with store.atomic(self.loop.folder / weights_file(epoch)) as scratch:

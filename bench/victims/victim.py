@@ -46,11 +46,7 @@ class Victim:
 
     @classmethod
     def of_model(
-        cls,
-        model: Classifier,
-        defense: Guard,
-        reference: Sequence[Fields],
-        search_precision: str = "float32",
+        cls, model: Classifier, defense: Guard, reference: Sequence[Fields], search_precision: str = "float32"
     ) -> Victim:
         def predict(texts: Sequence[Fields], rng: np.random.Generator) -> np.ndarray:
             with torch.no_grad():
@@ -129,9 +125,8 @@ class Victim:
             return self.logits(inputs)
         try:
             with self.model.computing_in(precision):
-                return (
-                    _checked(self._bare.logits_of(inputs), len(inputs)) if self._bare else self.logits(inputs)
-                )
+                bare = self._bare
+                return _checked(bare.logits_of(inputs), len(inputs)) if bare else self.logits(inputs)
         except BenchError:  # some models overflow in float16
             if precision == "float32":
                 raise

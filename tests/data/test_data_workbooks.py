@@ -88,6 +88,12 @@ def test_a_folder_of_workbooks(load, workbook, write, tmp_path):
     assert (sorted(dataset.train), sorted(dataset.test)) == ([(0, ("a",), 0), (1, ("b",), 1)], EXPECTED)
 
 
+def test_a_workbook_supplies_the_split_that_the_other_files_lack(load, workbook, write, tmp_path):
+    workbook("test.xlsx", Data=[HEADER, *ROWS])
+    write("text,label\na,0\nb,1\n", "train.csv")
+    assert sorted(load(tmp_path, for_training=True).test) == EXPECTED
+
+
 def test_workbooks_beside_other_data_files_are_left_alone(load, workbook, write, tmp_path):
     workbook("test.xlsx", Data=[HEADER, *ROWS])
     write("text,label\nexported,0\n", "test.csv")

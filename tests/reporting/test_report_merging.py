@@ -119,6 +119,17 @@ def test_runs_that_differ_are_refused(tmp_path, row_facts, run_facts, named):
         load_results([first, second])
 
 
+@pytest.mark.parametrize("off", [None, False, 0])
+def test_a_newer_limit_stops_a_merge_only_when_it_is_on(tmp_path, off):
+    older = write_run(tmp_path / "older", [row("finetune", "SF")])
+    unused = write_run(tmp_path / "off", [row("mine", "SF")], protocol=STANDARD | {"keep_names": off})
+    used = write_run(tmp_path / "on", [row("mine", "SF")], protocol=STANDARD | {"keep_names": True})
+    assert len(load_results([older, unused]).rows) == len(load_results([unused, older]).rows) == 2
+    for sources in [older, used], [used, older], [unused, used]:
+        with pytest.raises(BenchError, match="protocol's keep_names"):
+            load_results(sources)
+
+
 def test_a_refusal_leads_with_the_readable_difference_and_gives_a_fix_for_weights(tmp_path):
     first = write_run(tmp_path / "a", [row("finetune", "SF")], attacks={"textfooler": attack("a" * 24)})
     second = write_run(tmp_path / "b", [row("finetune", "SFF")], attacks={"textfooler": attack("b" * 24)})

@@ -16,7 +16,6 @@ from ... import seeds, store
 from ...assets import Asset
 from ...errors import BenchError
 from ...example import Example, Fields
-from ...models.encoder import SentenceEncoder
 from ...models.loading import load_body, load_trained
 from ...models.network import Network
 from ...models.projection import principal_directions
@@ -25,8 +24,17 @@ from ...records.shards import Splits, read_splits
 from ...registry.plugin import setting
 from ..finder import Finder
 from ..resource import Found, Resource, Site, register_resource
+from .encoder import SentenceEncoder
 
-WIDTH, LAYERS, HEADS = 192, 2, 4
+WIDTH = 192
+SMALL_GPT2: Any = {
+    "n_embd": WIDTH,
+    "n_layer": 2,
+    "n_head": 4,
+    "activation_function": "gelu",
+    "attn_pdrop": 0.0,
+}
+SMALL_GPT2 |= {"bos_token_id": None, "eos_token_id": None}
 EMBEDDING_SCALE = 0.05
 HELD_OUT_EVERY = 20
 
@@ -68,9 +76,8 @@ class LanguageModel(Resource):
         return f"Language model: built from {corpus} (held-out perplexity {own}; a bigram model has {bigram})"
 
     def load(self, site: Site) -> CausalLM:
-        return CausalLM(
-            load_trained("AutoModelForCausalLM", site.path, "language model"), site.path, site
-        ).freeze()
+        hf = load_trained("AutoModelForCausalLM", site.path, "language model")
+        return CausalLM(hf, site.path, site).freeze()
 
     def build(self, site: Site) -> dict[str, Any]:
         from transformers import GPT2Config, GPT2LMHeadModel
@@ -80,17 +87,7 @@ class LanguageModel(Resource):
         rows, held_out = tokenizer.encode(texts.train), tokenizer.encode(texts.dev)
         table = load_body("AutoModel", base).get_input_embeddings().weight.detach()
         seeds.seed_globals(0, "language model")
-        config = GPT2Config(
-            vocab_size=len(table),
-            n_positions=tokenizer.max_length,
-            n_embd=WIDTH,
-            n_layer=LAYERS,
-            n_head=HEADS,
-            activation_function="gelu",
-            attn_pdrop=0.0,
-            bos_token_id=None,
-            eos_token_id=None,
-        )
+        config = GPT2Config(vocab_size=len(table), n_positions=tokenizer.max_length, **SMALL_GPT2)
         model = CausalLM(GPT2LMHeadModel(config), base, site)
         _start_informed(model, table, rows)
 
@@ -119,9 +116,8 @@ class LanguageModel(Resource):
         distinct = list(dict.fromkeys(texts.train))[: self.rows]
         if len(distinct) < 2 and not finder.dry_run:
             raise BenchError("there is too little text for a language model: give more with --lm-corpus FILE")
-        return Splits(
-            [text for at, text in enumerate(distinct) if at % HELD_OUT_EVERY], distinct[::HELD_OUT_EVERY]
-        )
+        kept = [text for at, text in enumerate(distinct) if at % HELD_OUT_EVERY]
+        return Splits(kept, distinct[::HELD_OUT_EVERY])
 
     def _pretrained(self, finder: Finder) -> Asset | None:
         victim, config = finder.victim, finder.config(finder.victim)
@@ -132,12 +128,9 @@ class LanguageModel(Resource):
         kinds = finder.config(name).get("architectures") or ["CausalLM"]
         if not any("CausalLM" in kind or "LMHead" in kind for kind in kinds):
             raise BenchError(f"{name} is not a causal language model but a {kinds[0]}")
-        models = finder.model(name), finder.model(victim)
-        if (
-            finder.dry_run
-            or Tokenizer(models[0].path, 8).vocabulary == Tokenizer(models[1].path, 8).vocabulary
-        ):
-            return models[0]
+        model, own = finder.model(name), finder.model(victim)
+        if finder.dry_run or Tokenizer(model.path, 8).vocabulary == Tokenizer(own.path, 8).vocabulary:
+            return model
         if self.source:
             raise BenchError(
                 f"the language model {name} has other tokens than {victim}: leave out --lm to build one"
@@ -222,10 +215,8 @@ def _start_informed(model: CausalLM, table: torch.Tensor, rows: Sequence[Encoded
     mean, _, directions = principal_directions(table)
     reduced = (table - mean) @ directions[: WIDTH - 1].T
     model.word_table[:, : reduced.shape[1]] = EMBEDDING_SCALE * reduced / reduced.std()
-    counts = torch.tensor([token for row in rows for token in row.ids[1:]], dtype=torch.long).bincount(
-        minlength=len(table)
-    )
-    log_counts = (counts + 0.2).log()
+    tokens = torch.tensor([token for row in rows for token in row.ids[1:]], dtype=torch.long)
+    log_counts = (tokens.bincount(minlength=len(table)) + 0.2).log()
     model.word_table[:, -1] = EMBEDDING_SCALE * (log_counts - log_counts.mean())
     final = model.hf.transformer.ln_f
     final.weight.fill_(0.3)

@@ -1,6 +1,7 @@
 """Synonym sources. Each one becomes a neighbour table: a JSON object of word to words, nearest first."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from ... import store
@@ -31,9 +32,8 @@ class Synonyms(Resource):
 
         if self.source != "counter-fitted":
             return Found(get())
-        return Found(
-            finder.download("the counter-fitted vectors, unless cached", counter_fitted.DOWNLOAD_MB, get)
-        )
+        what = "the counter-fitted vectors, unless cached"
+        return Found(finder.download(what, counter_fitted.DOWNLOAD_MB, get))
 
     def load(self, site: Site) -> dict[str, list[str]]:
         return load_synonyms(site.path)
@@ -48,9 +48,7 @@ def prepare_synonyms(source: str) -> tuple[Path, str]:
         return DEMO_THESAURUS, "demo thesaurus (model-written)"
     selection = f"top {MAX_NEIGHBOURS} neighbours with cosine >= {MIN_COSINE}"
     if source == "counter-fitted":
-        table = _cached_table_path(counter_fitted.BLOB_ID)
-        if not table.is_file():
-            _build_table(counter_fitted.fetch_vectors(), table)
+        table = _table_of(counter_fitted.BLOB_ID, counter_fitted.fetch_vectors)
         return table, f"counter-fitted vectors ({selection})"
 
     file = Path(source).expanduser()
@@ -62,10 +60,7 @@ def prepare_synonyms(source: str) -> tuple[Path, str]:
     if file.name.lower().endswith((".json", ".json.gz", ".json.zip")):
         longest = max(map(len, load_synonyms(file).values()))
         return file.absolute(), f"{file.name} (up to {longest} neighbour{'' if longest == 1 else 's'})"
-    table = _cached_table_path(store.files_digest(file))
-    if not table.is_file():
-        _build_table(file, table)
-    return table, f"{file.name} ({selection})"
+    return _table_of(store.files_digest(file), lambda: file), f"{file.name} ({selection})"
 
 
 def load_synonyms(path: Path) -> dict[str, list[str]]:
@@ -91,13 +86,12 @@ def load_synonyms(path: Path) -> dict[str, list[str]]:
     return table
 
 
-def _cached_table_path(vectors_digest: str) -> Path:
+def _table_of(vectors_digest: str, get_vectors: Callable[[], Path]) -> Path:
+    """Built once, and then kept."""
     key = store.digest([vectors_digest, MAX_NEIGHBOURS, MIN_COSINE, TABLE_VERSION])
-    return store.home() / "synonyms" / f"{key}.json"
-
-
-def _build_table(vectors_file: Path, table_file: Path) -> None:
-    table = nearest_neighbours(*read_vectors(vectors_file))
-    if not any(table.values()):
-        raise BenchError(f"{vectors_file}: no word has a neighbour with cosine >= {MIN_COSINE}")
-    store.write_text(table_file, json.dumps(table))
+    if not (path := store.home() / "synonyms" / f"{key}.json").is_file():
+        table = nearest_neighbours(*read_vectors(vectors := get_vectors()))
+        if not any(table.values()):
+            raise BenchError(f"{vectors}: no word has a neighbour with cosine >= {MIN_COSINE}")
+        store.write_text(path, json.dumps(table))
+    return path
