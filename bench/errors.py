@@ -26,6 +26,10 @@ def last_line(error: Exception) -> str:
     return str(error).strip().splitlines()[-1]
 
 
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
 def os_problem(error: OSError) -> str:
     """The cause, and for a full disk the fix."""
     cause = error.strerror or str(error)

@@ -58,7 +58,7 @@ class Run(NamedTuple):
 
 class Request:
     def __init__(self, name: str, table: dict[str, Any], given: Mapping[str, Any]) -> None:
-        given = {key: value for key, value in given.items() if value is not None}
+        given = _without_none(given)
         self.placement = validated(Placement, _take(given, vars(Placement())), "run")
         resources = _take(given, [key for key in given if key not in vars(Options()) and resource_of(key)])
         options = validated(Options, given, "run")
@@ -77,7 +77,7 @@ class Request:
     @classmethod
     def for_model(cls, model: Any, data: str | Path, given: Mapping[str, Any]) -> Request:
         """A grid with one row: a checkpoint or a function."""
-        given = {key: value for key, value in given.items() if value is not None}
+        given = _without_none(given)
         if callable(model):
             row: dict[str, Any] = {"name": getattr(model, "__name__", "function"), "function": model}
             given["workers"] = 0  # a function may hold anything, so it stays in this process
@@ -99,6 +99,10 @@ class Request:
             return Run(plan, results, write_report(results, self.out.expanduser()), plan.problems)
 
 
+def _without_none(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if value is not None}
+
+
 def _take(given: dict[str, Any], keys: Iterable[str]) -> Toml:
     return {key: _plain(given.pop(key)) for key in keys if key in given}
 
@@ -108,7 +112,7 @@ def _plain(value: Any) -> Any:
 
 
 def _changed(table: Toml, options: Options) -> Toml:
-    given = {key: value for key, value in vars(options).items() if value is not None}
+    given = _without_none(vars(options))
     for key, names in _take(given, ["datasets", "defenses", "attacks"]).items():
         table = choose(table, key, names)
     table |= _take(given, [field.name for field in dataclasses.fields(GridFile) if field.name != "settings"])

@@ -19,7 +19,6 @@ def option(kind: Any, metavar: str | None, help: str, *flags: str) -> Any:
 FINDING_A_ROW = {
     "dataset": option(str, "NAME", "The dataset, if the run has several."),
     "seed": option(int, "N", "The seed. Default: the first."),
-    "plugins": Plugins,
 }
 RUNNING = {
     "out": option(Path, "DIR", "Where to write. Default: under runs/."),

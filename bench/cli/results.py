@@ -49,19 +49,23 @@ def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
 
 
 @opt.taking(attack=opt.option(str, "NAME", "Default: the run's first."), **opt.FINDING_A_ROW)
-def spectrum(run_dir: opt.RunDir, defense: RowName = "finetune", fresh: Fresh = 50, **given: Any) -> None:
+def spectrum(
+    run_dir: opt.RunDir,
+    defense: RowName = "finetune",
+    fresh: Fresh = 50,
+    plugins: opt.Plugins = None,
+    **given: Any,
+) -> None:
     """Draw the Subspace Defense paper's analysis of clean and adversarial features."""
-    api.spectrum(run_dir, defense=defense, fresh=fresh, **_present(given))
+    api.spectrum(run_dir, defense=defense, fresh=fresh, plugins=plugins or (), **given)
     say(f"Wrote pictures and CSV files to {run_dir / 'spectrum'}")
 
 
 @opt.taking(**opt.FINDING_A_ROW)
-def save(run_dir: opt.RunDir, defense: RowName, to: NewFolder, **given: Any) -> None:
+def save(
+    run_dir: opt.RunDir, defense: RowName, to: NewFolder, plugins: opt.Plugins = None, **given: Any
+) -> None:
     """Write a trained defense as an ordinary Hugging Face checkpoint."""
-    trained = api.load_defense(run_dir, defense, **_present(given))
+    trained = api.load_defense(run_dir, defense, plugins=plugins or (), **given)
     trained.save_pretrained(to)
     say(f"Wrote {defense}, seed {trained.seed}, to {to}")
-
-
-def _present(given: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in given.items() if value is not None}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from ..errors import BenchError
+from ..errors import BenchError, one_line
 from .catalog import REVISIONS, DatasetSpec
 from .columns import read_arrow
 from .sheet import Sheet, SplitReaders
@@ -16,7 +16,7 @@ def hub_splits(spec: DatasetSpec) -> SplitReaders:
     try:
         splits = datasets.load_dataset(spec.source, spec.config, revision=revision)
     except Exception as error:  # the Hub client, its HTTP library and Arrow share no base class
-        reason = " ".join(str(error).split())[:300] or type(error).__name__
+        reason = one_line(error)[:300] or type(error).__name__
         raise BenchError(
             f"cannot load {spec.source!r} from the Hugging Face Hub ({reason}). Without the Hub, "
             "give --data-dir for a built-in dataset, or the path of a file or folder"

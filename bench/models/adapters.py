@@ -10,7 +10,7 @@ import torch
 
 from .. import store
 from ..assets import Asset
-from ..errors import BenchError
+from ..errors import BenchError, one_line
 from .loading import load_pretrained
 from .network import PROBES, agree
 from .tokens import Tokenizer
@@ -40,7 +40,7 @@ def write_merged(adapter: Asset, parts: dict[str, Path], folder: Path) -> None:
                 if not agree(hf(input_ids=ids)[0].nan_to_num(), expected):
                     raise ValueError("merging it changes its outputs")
         except Exception as error:  # PEFT has no error class of its own
-            cause = " ".join(str(error).split())[:300]
+            cause = one_line(error)[:300]
             raise BenchError(
                 f"cannot apply the adapter {adapter.name} ({cause}): check its base model, "
                 "or wrap it in a function for bench.attack"

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from .. import store
-from ..errors import BenchError, unknown_name
+from ..errors import BenchError, one_line, unknown_name
 from .fingerprint import code_digest, forget_edited, loaded_modules
 from .plugin import Plugin
 from .sources import ENTRY_POINT_GROUP
@@ -134,7 +134,7 @@ def describe_error(error: BaseException) -> str:
     """One line, with the innermost file and line that belong to a plugin."""
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
-    message = " ".join(str(error).split())
+    message = one_line(error)
     if not isinstance(error, BenchError):
         message = f"{type(error).__name__}: {message}"
     outside = {cls.__module__ for cls in _registered()}
