@@ -40,6 +40,8 @@ def load_dataset(
     mapped: Collection[str] = (),
 ) -> Dataset:
     """Without `for_training`, only the test split is read, and a single file is all test."""
+    if dev_examples < 0:
+        raise BenchError(f"the number of dev examples cannot be negative, but is {dev_examples}")
     sheets = read_sheets(spec, data_dir, for_training=for_training)
     classes = find_classes(sheets, spec.labels, for_training, mapped)
     splits = [_to_examples(sheet, classes) for sheet in sheets]

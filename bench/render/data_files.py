@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ..errors import unknown_name
 from ..records.json_file import as_json
 from ..records.loaded import Results
 from ..records.manifest import Manifest
@@ -15,6 +16,7 @@ from .escape import for_spreadsheet
 if TYPE_CHECKING:
     import pandas as pd
 
+FORMATS = ("jsonl", "csv")
 RECORD_COLUMNS = (
     *("dataset", "defense", "attack", "protocol", "seed", "example_id", "label", "original", "adversarial"),
     *("outcome", "correct", "queries", "words", "words_changed", "similarity", "out_of_queries", "note"),
@@ -42,6 +44,8 @@ def records_frame(run_dir: Path) -> pd.DataFrame:
 
 def export_records(run_dir: Path, stream: TextIO, format: str = "jsonl") -> None:
     """JSON Lines is exact, while CSV is made safe for spreadsheets."""
+    if format not in FORMATS:
+        raise unknown_name("format", format, FORMATS)
     records = _records(run_dir, Manifest.read(run_dir))
     if format == "jsonl":
         stream.writelines(json.dumps(record) + "\n" for record in records)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from report_runs import report, row, write_run
 
+from bench.errors import BenchError
 from bench.metrics.ranking import make_boards
 from bench.printing import printable
 from bench.render.content import Section, Table
@@ -182,6 +183,11 @@ def test_export_is_exact_in_jsonl_and_inert_in_csv(tmp_path, text):
     first = next(csv.DictReader(table))
     assert first["original"] == "'" + text and json.loads(first["adversarial"]) == ["é", text]
     assert set(first) == set(records[0]) == set(records_frame(tmp_path).columns)
+
+
+def test_export_refuses_an_unknown_format(tmp_path):
+    with pytest.raises(BenchError, match="did you mean 'jsonl'"):
+        export_records(tmp_path, io.StringIO(), "json")
 
 
 def test_loading_and_exporting_import_nothing_slow():
