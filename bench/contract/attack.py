@@ -44,7 +44,7 @@ def check_attack(name: str, grid: Path, out: Path) -> Iterator[str]:
         if len(texts[0]) == 2:
             arena = dataclasses.replace(arena, columns=("premise", "hypothesis"), editable=1)
         labels = arena.victim.logits(texts).argmax(1).tolist()  # so that none is skipped
-        examples = list(map(Example, range(len(texts)), texts, labels, strict=True))
+        examples = [Example(at, *each) for at, each in enumerate(zip(texts, labels, strict=True))]
         records = attack_examples(arena, job.attack, examples)
         for record in records:
             require(record.outcome != "error", f"on {str(record.original)[:50]!r}: {record.note}")

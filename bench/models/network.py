@@ -64,7 +64,7 @@ class Network(nn.Module):
                 found = self._probe(batch)
                 with torch.no_grad():  # which takes other kernels
                     inferred = self._probe(batch)
-            same = all(map(agree, [*found, *inferred], 2 * expected, strict=True))
+            same = all(agree(*pair) for pair in zip([*found, *inferred], 2 * expected, strict=True))
             if not same or parameters_behind(found) != parameters_behind(expected):
                 self._packed = None
         return self

@@ -97,7 +97,8 @@ def _pairing(data: Dataset, model: GivenModel) -> Pairing:
 def _guess(ours: Sequence[str], theirs: Sequence[str]) -> str:
     """The class that data most often lacks is the neutral one."""
     polar = [label for label in theirs if fold(label) != "neutral"]
-    return ",".join(map("{}={}".format, ours, polar if len(polar) == len(ours) else theirs, strict=False))
+    pairs = zip(ours, polar if len(polar) == len(ours) else theirs, strict=False)
+    return ",".join(f"{own}={their}" for own, their in pairs)
 
 
 def _mapped(ours: Sequence[str], theirs: Sequence[str], label_map: Mapping[str, Any]) -> Pairing:

@@ -1,5 +1,6 @@
 """The stages of a defense's training."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -86,7 +87,7 @@ class Training:
         if numbers and self.loop.settings.score_epochs:
             for epoch in range(1, self.loop.settings.epochs + 1):
                 with store.atomic(self.loop.folder / weights_file(epoch)) as scratch:
-                    self._epoch_file(numbers[-1], epoch).copy(scratch)
+                    shutil.copyfile(self._epoch_file(numbers[-1], epoch), scratch)
 
     def _epoch_file(self, stage: int, epoch: int) -> Path:
         return self.loop.folder / f"resume-{stage}-{weights_file(epoch)}"
