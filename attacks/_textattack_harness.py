@@ -62,6 +62,12 @@ class TargetGoal(textattack.goal_functions.UntargetedClassification):  # type: i
             if target.queries_left
             else []
         )
+        flips = [at for at, each in enumerate(scored) if each.flipped]
+        for at, is_fair in zip(
+            flips, blocking(target.allowed([scored[at].text for at in flips])), strict=True
+        ):
+            if not is_fair and target.protocol.meaning_gate:  # the search must not stop or build here
+                scored[at] = scored[at]._replace(flipped=False, score=-np.inf)
         self.num_queries = target.queries
         return list(map(self._result, attacked_text_list, scored)), not target.queries_left
 
@@ -89,28 +95,38 @@ class WithinLimits(textattack.constraints.Constraint):  # type: ignore[name-defi
 
     def call_many(self, transformed_texts: list[Any], reference_text: Any) -> list[Any]:
         assert self.holder.target is not None
-        allowed = blocking(self.holder.target.allowed([fields_of(text) for text in transformed_texts]))
+        allowed = blocking(self.holder.target.allowed(list(map(fields_of, transformed_texts)), gate=False))
         return [text for text, fine in zip(transformed_texts, allowed, strict=True) if fine]
 
     def _check_constraint(self, transformed_text: Any, reference_text: Any) -> bool:
         return bool(self.call_many([transformed_text], reference_text))
 
 
-class EditableFields(textattack.constraints.PreTransformationConstraint):  # type: ignore[name-defined]
-    def __init__(self, model: TargetModel) -> None:
-        self.holder = model
+class EditableWords(textattack.constraints.PreTransformationConstraint):  # type: ignore[name-defined]
+    def __init__(self, model: TargetModel, stop_words: set[str]) -> None:
+        self.holder, self.stop_words = model, stop_words
 
     def _get_modifiable_indices(self, current_text: Any) -> set[int]:
         assert self.holder.target is not None
-        fields = [field for field, words in enumerate(current_text.words_per_input) for _ in words]
-        return {index for index, field in enumerate(fields) if field in self.holder.target.limits.editable}
+        target, index = self.holder.target, 0
+        found: set[int] = set()
+        for field, words in enumerate(current_text.words_per_input):
+            own = [at for at, span in enumerate(target.text.spans) if span.field == field]
+            seen = [at - own[0] for at in target.positions if target.text.spans[at].field == field]
+            if seen:  # truncation cuts words from one end
+                found.update(range(index + seen[0], index + len(words) - (len(own) - 1 - seen[-1])))
+            index += len(words)
+        if target.protocol.threat_models:
+            found -= {at for at in found if current_text.words[at].lower() in self.stop_words}
+        return found
 
 
 def harnessed(attack: Any, model: TargetModel) -> Any:
     """The same search, transformation and constraints, with our goal and the protocol's limits."""
+    own = attack.pre_transformation_constraints
     constraints = [
-        *attack.pre_transformation_constraints,
-        EditableFields(model),
+        *own,
+        EditableWords(model, {word for each in own for word in getattr(each, "stopwords", ())}),
         *attack.constraints,
         WithinLimits(model),
     ]

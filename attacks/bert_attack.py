@@ -20,7 +20,11 @@ def best_combinations(positions: Sequence[Sequence[tuple[str, float]]], count: i
     return [tokens for _, tokens in beam]
 
 
-@register_attack("bert-attack")
+@register_attack(
+    "bert-attack",
+    title="BERT-Attack",
+    paper="Li et al. 2020, BERT-ATTACK: Adversarial Attack Against BERT Using BERT",
+)
 class BertAttack(GreedyAttack):
     """Swaps the most important words for a masked language model's guesses (Li et al. 2020).
 
@@ -29,7 +33,6 @@ class BertAttack(GreedyAttack):
     """
 
     needs: ClassVar[Collection[str]] = ("masked_lm",)
-    notes: ClassVar[Collection[str]] = ("its successes may reverse the meaning: see the meaning check",)
     probe: ClassVar[Literal["delete", "unk"]] = "unk"
     cost: ClassVar[float] = 8.0
 

@@ -7,7 +7,11 @@ from ._objective import Objective, Optimisation
 from ._splice import Place, splice
 
 
-@register_attack("gbda")
+@register_attack(
+    "gbda",
+    title="GBDA",
+    paper="Guo et al. 2021, Gradient-based Adversarial Attacks against Text Transformers",
+)
 class GBDA(Optimisation):
     """Optimises a distribution over token sequences by gradient descent, then samples it (Guo et al. 2021).
 
@@ -16,7 +20,6 @@ class GBDA(Optimisation):
     """
 
     needs: ClassVar[Collection[str]] = ("lm",)
-    notes: ClassVar[Collection[str]] = ("its successes may reverse the meaning: see the meaning check",)
     frozen_column: ClassVar[str | None] = "hypothesis"
     max_in_flight: ClassVar[int | None] = 16
     cost: ClassVar[float] = 20.0

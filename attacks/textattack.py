@@ -18,7 +18,12 @@ SUBSTITUTES = {
 }
 
 
-@register_attack("textattack")
+@register_attack(
+    "textattack",
+    title="TextAttack",
+    paper="Morris et al. 2020, TextAttack: A Framework for Adversarial Attacks, Data Augmentation, "
+    "and Adversarial Training in NLP",
+)
 class TextAttackRecipe(Attack):
     """Runs a TextAttack recipe, named as in `textattack:deepwordbug`, on our victim and under our referee.
 

@@ -36,7 +36,11 @@ def typos(word: str, rng: np.random.Generator) -> list[str]:
     ]
 
 
-@register_attack("textbugger")
+@register_attack(
+    "textbugger",
+    title="TextBugger",
+    paper="Li et al. 2019, TextBugger: Generating Adversarial Text Against Real-world Applications",
+)
 class TextBugger(GreedyAttack):
     """Misspells the most important words or swaps them for synonyms (Li et al. 2019), as TextAttack does.
 

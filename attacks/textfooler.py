@@ -4,10 +4,10 @@ from typing import ClassVar, Literal
 
 from bench import GreedyAttack, Target, Text, register_attack, setting
 
-from ._synonyms import synonyms, with_same_part_of_speech
+from ._synonyms import synonyms
 
 
-@register_attack("textfooler")
+@register_attack("textfooler", title="TextFooler", paper="Jin et al. 2020, Is BERT Really Robust?")
 class TextFooler(GreedyAttack):
     """Swaps the most important words for synonyms (Jin et al. 2020), following TextAttack's recipe.
 
@@ -29,7 +29,7 @@ class TextFooler(GreedyAttack):
 
     async def replacements(self, target: Target, current: Text, index: int) -> list[str]:
         words = synonyms(target, index, self.neighbours)
-        return with_same_part_of_speech(target, index, words) if self.part_of_speech else words
+        return target.resources.tagger.fitting(current.words, index, words) if self.part_of_speech else words
 
     async def similarities(self, target: Target, current: Text, index: int, words: list[str]) -> list[float]:
         if len(current.words) < self.window:

@@ -5,7 +5,9 @@ from bench import Target, Text, register_attack
 from .textfooler import TextFooler
 
 
-@register_attack("textfooler-loose")
+@register_attack(
+    "textfooler-loose", title="TextFooler (loose)", paper="Jin et al. 2020, Is BERT Really Robust?"
+)
 class LooseTextFooler(TextFooler):
     """TextFooler with looser filters: what the Subspace Defense authors' code runs as "BERT-Attack".
 

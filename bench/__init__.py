@@ -24,7 +24,8 @@ _MODULES = {
     "resources.finder": ("Finder",),
     "resources.resource": ("Found", "Resource", "Site", "register_resource"),
     "seeds": ("seed_globals",),
-    "text": ("Text", "words_of"),
+    "text": ("Text", "in_case_of", "words_of"),
+    "threat.model": ("Judgement", "ThreatModel", "register_threat"),
     "training.stages": ("Training",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
@@ -48,7 +49,8 @@ if TYPE_CHECKING:
     from .resources.finder import Finder  # noqa: F401
     from .resources.resource import Found, Resource, Site, register_resource  # noqa: F401
     from .seeds import seed_globals  # noqa: F401
-    from .text import Text, words_of  # noqa: F401
+    from .text import Text, in_case_of, words_of  # noqa: F401
+    from .threat.model import Judgement, ThreatModel, register_threat  # noqa: F401
     from .training.stages import Training  # noqa: F401
 
 

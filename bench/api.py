@@ -100,11 +100,12 @@ def spectrum(
     """Writes pictures and CSV files to `run_dir/spectrum`, and returns their tables."""
     from .analysis.spectrum import analyse
     from .analysis.stored import StoredRun
+    from .records.shards import REWRITE
     from .render.spectrum_figures import write_spectrum
 
     stored = StoredRun(Path(run_dir), plugins)
     row = stored.find(defense, dataset, seed)
-    attack = attack or next(iter(row.cells))
+    attack = attack or min(row.cells, key=lambda name: stored.manifest.attacks[name].threat != REWRITE)
     tables = analyse(stored, row, attack, fresh)
     write_spectrum(tables, Path(run_dir) / "spectrum", f"{row.dataset}, {row.defense}, {attack}")
     return tables

@@ -24,7 +24,11 @@ from .registry.validation import validated
 from .reporting.results import load_results
 from .reporting.write import write_report
 
-ONE_ROW: Toml = {"attacks": ["textfooler", "textbugger", "bert-attack"], "examples": 200, "shard_size": 25}
+ONE_ROW: Toml = {
+    "attacks": ["auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack"],
+    "examples": 200,
+    "shard_size": 25,
+}
 MAX_TOKENS = 512
 
 

@@ -4,17 +4,30 @@ import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import regex
 
 from .example import Fields, as_fields
 
 # As in TextAttack: letters, digits and three look-alikes, with ' - _ * @ allowed inside a word.
 _EDGE = r"(?:[^\W_]|[`×˗])"
 WORD = re.compile(rf"{_EDGE}(?:[\w`×˗'*@-]*{_EDGE})?")
+# A word between Unicode's boundaries (UAX 29), in any script. Words joined by - * or @ are one.
+UNICODE_WORD = regex.compile(r"(?V1ws)\b(?=_*[\p{L}\p{N}]).+?\b(?:[-*@]+(?=[\p{L}\p{N}]).+?\b)*")
 
 
 def words_of(text: str) -> list[str]:
     return WORD.findall(text)
+
+
+def in_case_of(word: str, others: list[str]) -> list[str]:
+    """The others in capitals, or with a capital, if the word is written so."""
+    if word.isupper() and len(word) > 1:
+        return [other.upper() for other in others]
+    if word[0].isupper() and word[1:].islower():
+        return [other.capitalize() for other in others]
+    return others
 
 
 class Span(NamedTuple):
@@ -26,11 +39,11 @@ class Span(NamedTuple):
 class Text:
     """Immutable. A word keeps its index whatever is done to the others, and all else stays as it was."""
 
-    def __init__(self, fields: Fields) -> None:
-        self.fields = fields
+    def __init__(self, fields: Fields, word_pattern: Any = WORD) -> None:
+        self.fields, self._word_pattern = fields, word_pattern
         self.edits: Mapping[int, str] = {}
         self._parent: tuple[Text, int] | None = None
-        self.words = [word for field in fields for word in words_of(field)]
+        self.words = [word for field in fields for word in word_pattern.findall(field)]
         """The original's words. The two texts of a pair share one range of indices."""
 
     @cached_property
@@ -40,7 +53,7 @@ class Text:
             return [
                 Span(index, *word.span())
                 for index, field in enumerate(self.fields)
-                for word in WORD.finditer(field)
+                for word in self._word_pattern.finditer(field)
             ]
         parent, edited = self._parent
         field, start, end = parent.spans[edited]

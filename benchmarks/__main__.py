@@ -46,9 +46,6 @@ def parse() -> argparse.Namespace:
 def attack_rows(options: argparse.Namespace, device: str) -> list[dict[str, Any]]:
     from bench.plugins.attack import ATTACKS
 
-    pass
-    pass
-
     from . import attacks, gpu, sides
 
     spec = dataset_spec(options.dataset)

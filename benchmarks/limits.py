@@ -8,7 +8,8 @@ import numpy as np
 
 import bench
 from bench.example import as_fields
-from bench.threat.protocol import PROTOCOLS, Limits
+from bench.threat.limits import Limits
+from bench.threat.protocol import PROTOCOLS
 
 CANDIDATES: dict[str, dict[str, Any]] = {
     "none": {},
@@ -31,7 +32,10 @@ def calibrate(run_dir: Path) -> list[dict[str, Any]]:
         for record in successes.itertuples():
             limits = Limits(protocol, as_fields(record.original), (0,))
             passed.append(
-                not (limits.broken_by(as_fields(record.adversarial)) or limits.too_far(record.similarity))
+                not (
+                    limits.broken_by(as_fields(record.adversarial))
+                    or record.similarity < (protocol.min_similarity or -1)
+                )
             )
         contradicts = successes["contradicts"].astype(float)
         rows.append(

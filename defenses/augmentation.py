@@ -3,7 +3,9 @@ from typing import ClassVar
 from bench import Classifier, Defense, Training, register_defense, setting
 
 
-@register_defense("augmentation")
+@register_defense(
+    "augmentation", title="Augmentation", paper="Li et al. 2021, Searching for an Effective Defender"
+)
 class Augmentation(Defense):
     """Attacks the fine-tuned model once on training texts, then retrains with the successes added.
 

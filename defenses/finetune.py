@@ -1,6 +1,6 @@
 from bench import Defense, register_defense
 
 
-@register_defense("finetune")
+@register_defense("finetune", title="Fine-tuning")
 class FineTune(Defense):
     """Plain fine-tuning with cross-entropy: the undefended baseline."""

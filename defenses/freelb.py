@@ -3,7 +3,11 @@ from bench import Batch, Classifier, register_defense
 from ._perturbation import Adversarial, clip_gradients
 
 
-@register_defense("freelb")
+@register_defense(
+    "freelb",
+    title="FreeLB",
+    paper="Zhu et al. 2020, FreeLB: Enhanced Adversarial Training for Natural Language Understanding",
+)
 class FreeLB(Adversarial):
     """Trains on every point of an ascent in embedding space (Zhu et al. 2020).
 

@@ -26,7 +26,12 @@ class Critic(nn.Module):
         return (scores.diagonal() - scores.logsumexp(1)).mean() + math.log(len(scores))
 
 
-@register_defense("infobert")
+@register_defense(
+    "infobert",
+    title="InfoBERT",
+    paper="Wang et al. 2021, InfoBERT: Improving Robustness of Language Models from an Information "
+    "Theoretic Perspective",
+)
 class InfoBERT(Adversarial):
     """FreeLB with an information bottleneck and anchored features (Wang et al. 2021).
 

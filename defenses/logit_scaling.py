@@ -3,7 +3,12 @@ from typing import ClassVar
 from bench import Classifier, Defense, Training, register_defense, setting
 
 
-@register_defense("logit-scaling")
+@register_defense(
+    "logit-scaling",
+    title="Logit scaling",
+    paper="Raina et al. 2024, Extreme Miscalibration and the Illusion of Adversarial Robustness",
+    control=True,
+)
 class LogitScaling(Defense):
     """A control: multiplies a fine-tuned model's logits, which changes no prediction (Raina et al. 2024).
 

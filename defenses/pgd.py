@@ -3,7 +3,11 @@ from bench import Batch, Classifier, register_defense
 from ._perturbation import Adversarial, clip_gradients
 
 
-@register_defense("pgd")
+@register_defense(
+    "pgd",
+    title="PGD",
+    paper="Madry et al. 2018, Towards Deep Learning Models Resistant to Adversarial Attacks",
+)
 class PGD(Adversarial):
     """Trains on the end point of an ascent in embedding space (Madry et al. 2018)."""
 

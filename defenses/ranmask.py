@@ -10,7 +10,11 @@ KEPT_WORDS = 2
 TEXTS_AT_ONCE = 64
 
 
-@register_defense("ranmask")
+@register_defense(
+    "ranmask",
+    title="RanMASK",
+    paper="Zeng et al. 2023, Certified Robustness to Text Adversarial Attacks by Randomized [MASK]",
+)
 class RanMASK(Defense):
     """Trains on randomly masked texts, and predicts from an ensemble of maskings (Zeng et al. 2023).
 

@@ -48,7 +48,11 @@ def draw_ticket(scores: dict[str, Tensor], sparsity: float) -> dict[str, Tensor]
     return {name: part.view_as(values) for (name, values), part in zip(scores.items(), parts, strict=True)}
 
 
-@register_defense("robustt")
+@register_defense(
+    "robustt",
+    title="RobustT",
+    paper="Zheng et al. 2022, Robust Lottery Tickets for Pre-trained Language Models",
+)
 class RobustT(Adversarial):
     """Robust lottery tickets (Zheng et al. 2022): learns which weights to prune, rewinds and retrains.
 

@@ -37,7 +37,12 @@ class Projector(nn.Module):
             self.up.weight.copy_(top.T)
 
 
-@register_defense("subspace")
+@register_defense(
+    "subspace",
+    title="Subspace Defense",
+    paper="Zheng et al. 2024, Subspace Defense: Discarding Adversarial Perturbations by Learning a "
+    "Subspace for Clean Signals",
+)
 class Subspace(Adversarial):
     """Learns a low-rank projection of the features, with reconstruction and HSIC losses (Zheng et al. 2024).
 

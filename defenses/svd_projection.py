@@ -5,7 +5,12 @@ from torch import nn
 from bench import Classifier, Defense, Training, principal_directions, projection, register_defense, setting
 
 
-@register_defense("svd-projection")
+@register_defense(
+    "svd-projection",
+    title="SVD projection",
+    paper="Zheng et al. 2024, Subspace Defense: Discarding Adversarial Perturbations by Learning a "
+    "Subspace for Clean Signals",
+)
 class SvdProjection(Defense):
     """Projects a fine-tuned model's features onto their top singular directions (Zheng et al. 2024).
 

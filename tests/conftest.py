@@ -41,8 +41,6 @@ def tiny_base(tiny_grid):
 @pytest.fixture
 def run_tiny(tiny_grid, tmp_path):
     """Runs the tiny grid in this process, into `tmp_path / "run"` unless told otherwise."""
-    pass
-
     from bench.request import Request
 
     def run(out=tmp_path / "run", grid=tiny_grid, **options):
@@ -75,6 +73,7 @@ def attack(tiny_checkpoint, tiny_base, tmp_path):
         rows = [(each.fields[0], next(choices[each.label])) for each in demo_examples()]
         pd.DataFrame(rows, columns=["Text", "Label"]).to_csv(tmp_path / "mine.csv", index=False, sep=";")
         changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
+        changes["resources.gate"] = str(tiny_base.parent / "gate")
         arguments = {
             "attacks": ["textfooler"],
             "synonyms": "demo",
@@ -141,7 +140,8 @@ def resources(tiny_base):
     from benchmarks.sides import find_supplies
 
     sources = {"encoder": str(tiny_base), "masked_lm": str(tiny_base), "synonyms": "demo"}
-    return Resources(find_supplies(sources, sources, None))
+    sources["gate"] = str(tiny_base.parent / "gate")
+    return Resources(find_supplies([*sources, "dictionary"], sources, None))
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ import numpy as np
 from helpers import demo_examples
 
 import bench
-from bench.contract.tiny import GRID
+from bench.contract.tiny import GRID, write_tiny_nli
 from bench.jobs import base
 from bench.plugins.attack import ATTACKS
 from bench.plugins.defense import DEFENSES
@@ -29,6 +29,7 @@ def unpack(commit, folder):
     with tarfile.open(STORED / f"{commit}.tar.xz") as archive:
         archive.extractall(folder)
     (folder / "tiny.toml").write_text(GRID)
+    write_tiny_nli(folder / "model", folder / "gate")
     return folder
 
 

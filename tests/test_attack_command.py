@@ -14,6 +14,10 @@ def test_the_command_prints_a_table_and_examples(attack, tiny_checkpoint, tiny_b
     attack([0, 1])
     changes = [f"--set=resources.{kind}={tiny_base}" for kind in ("encoder", "masked_lm")]
     changes += [
+        f"--set=resources.gate={tiny_base.parent / 'gate'}",
+        "--set=threats.synonym.part_of_speech=false",
+    ]
+    changes += [
         "--set=textfooler.part_of_speech=false",
         "--set=textbugger.stop_words=textfooler",
         "--set=bert-attack.stop_words=textfooler",
@@ -166,7 +170,11 @@ def test_a_class_that_misses_the_sample_is_named(tiny_base, tmp_path):
         attacks=["textfooler"],
         synonyms="demo",
         out=tmp_path,
-        settings={"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False},
+        settings={
+            "resources.encoder": str(tiny_base),
+            "protocol.meaning_gate": False,
+            "textfooler.part_of_speech": False,
+        },
     )
     note = "no example of 'rare' is in the attacked sample: only 2 of 1,000 rows"
     assert note in (tmp_path / "leaderboard.md").read_text()
@@ -174,7 +182,11 @@ def test_a_class_that_misses_the_sample_is_named(tiny_base, tmp_path):
 
 def test_a_file_in_another_encoding(tiny_base, tmp_path):
     (tmp_path / "old.csv").write_bytes("text,label\ncafé,0\nthé,1\n".encode("cp1252"))
-    changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
+    changes = {
+        "resources.encoder": str(tiny_base),
+        "protocol.meaning_gate": False,
+        "textfooler.part_of_speech": False,
+    }
     options = {"attacks": ["textfooler"], "synonyms": "demo", "out": tmp_path, "settings": changes}
     with pytest.raises(BenchError, match="--encoding NAME"):
         bench.attack(lambda texts: [[1, 0]] * len(texts), tmp_path / "old.csv", **options)

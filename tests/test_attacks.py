@@ -160,6 +160,7 @@ def test_gbda_transfers_to_a_plain_function_and_is_otherwise_not_applicable(
     model = bench.Classifier.from_checkpoint(tiny_checkpoint, 64, "cpu").freeze()
     changes = {
         "resources.encoder": str(tiny_base),
+        "protocol.meaning_gate": False,
         "resources.lm_must_beat_bigram": False,
         "resources.lm_epochs": 1,
     }

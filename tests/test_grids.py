@@ -155,6 +155,7 @@ def test_every_built_in_grid_runs_on_real_data(run_tiny, tiny_base, shared_data,
         "grid.dev_examples": 8,
     }
     small |= {f"resources.{kind}": str(tiny_base) for kind in ("encoder", "masked_lm")}
+    small |= {"resources.gate": str(tiny_base.parent / "gate"), "threats.synonym.part_of_speech": False}
     small |= {
         "resources.lm_rows": 10,
         "resources.lm_must_beat_bigram": False,

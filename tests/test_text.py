@@ -5,8 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.text import Text, words_of
-from bench.threat.edits import count_changes, count_negations
-from bench.threat.protocol import PROTOCOLS, Limits
+from bench.threat.edits import count_changes
+from bench.threat.limits import Limits
+from bench.threat.negation import count_negations
+from bench.threat.protocol import PROTOCOLS
 
 quick = settings(derandomize=True, max_examples=300, deadline=None)
 SENTENCES = st.lists(st.sampled_from(["a", "b", "cc", "dd", ","]), max_size=9)

@@ -13,10 +13,10 @@ from helpers import bench_command, demo_examples, write
 
 import bench
 from bench import store
-from bench.jobs.meaning import contradicts
 from bench.models.classifier import Classifier
 from bench.records.json_file import MANIFEST, as_json, read_json
 from bench.records.shards import result_path
+from bench.resources.builtin.nli import Reader
 
 FAKES = """
 import numpy as np
@@ -137,7 +137,7 @@ def test_low_precision_changes_no_verdict_on_meaning(bases, precision):
     nli.head.bias[1] -= np.median(np.diff(nli.logits(pairs)))
     expected = nli.logits(pairs).argmax(1) == 1
     assert expected.sum() == 40
-    assert (contradicts(nli, pairs, 1, precision) == expected).all()
+    assert (Reader(nli, 1, precision).is_likeliest(pairs) == expected).all()
 
 
 @pytest.fixture

@@ -99,7 +99,7 @@ def _accuracies(
 ) -> Iterator[dict[str, Any]]:
     model, own_adapter = trained.model, trained.model.adapter
     attack = _attack(run, attack_name) if fresh else None
-    arena = run.arena(row, trained.victim, attack.prepare()[0] if attack else ())
+    arena = run.arena(row, trained.victim, *(([attack.threat], attack.prepare()[0]) if attack else ((), ())))
     labels = torch.tensor([record.label for record in records])
     features = torch.stack(_features(trained, records)).to(model.device)
     spaces = [(name, size) for name in ("clean", "adversarial") for size in dimensions]

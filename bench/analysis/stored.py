@@ -11,6 +11,7 @@ from ..engine.target import Arena
 from ..errors import BenchError, unknown_name
 from ..example import Fields, as_fields
 from ..jobs.base import Result, model_result_path
+from ..jobs.rules import Rules
 from ..jobs.victims import Task, VictimSpec
 from ..jobs.workspace import Workspace
 from ..models.classifier import Classifier
@@ -22,6 +23,7 @@ from ..registry.registry import load_file
 from ..registry.validation import validated
 from ..resources.bundle import Supply
 from ..resources.resource import RESOURCES, Found
+from ..threat.model import THREATS
 from ..threat.protocol import Protocol
 from ..training.export import export
 from ..victims.victim import Victim
@@ -89,8 +91,20 @@ class StoredRun:
         victim = Victim.of_model(model, defense, [example.fields for example in task.reference])
         return TrainedDefense(model, defense, task.labels, victim, row.seed)
 
-    def arena(self, row: StoredRow, victim: Victim, needs: Collection[str] = ()) -> Arena:
+    def arena(
+        self, row: StoredRow, victim: Victim, threats: Collection[str], needs: Collection[str] = ()
+    ) -> Arena:
         task, located = self.task(row.dataset), self.manifest.local.resources
+        protocol, stored = Protocol(**dict(self.manifest.protocol)), self.manifest.threats
+        models = {
+            name: validated(THREATS.get(name), stored[name].settings, name)
+            for name in stored.keys() & threats
+        }
+        needs = [*needs, *Rules(protocol, models).needs]
+        if missing := [name for name in needs if name not in located]:
+            raise BenchError(
+                f"the resource {missing[0]} belongs to one dataset or model, and cannot be loaded here"
+            )
         parts = located.keys() - self.manifest.resources.keys()
         extras = {name: _unchanged(located[name]) for name in parts if needs}
         supplies = {
@@ -98,8 +112,7 @@ class StoredRun:
             for name in ("encoder", *needs)
         }
         resources = self.workspace.resources(supplies, task.max_length, Precision())
-        protocol = Protocol(**dict(self.manifest.protocol))
-        return Arena(victim, protocol, resources, task.columns, task.editable, row.seed)
+        return Arena(victim, protocol, resources, task.columns, task.editable, row.seed, models)
 
     def records(self, row: StoredRow, attack: str) -> list[Record]:
         if attack not in row.cells:

@@ -14,6 +14,7 @@ from ..example import as_fields
 from ..records.manifest import StoredRow
 from ..records.shards import Record, records_digest, result_path
 from ..threat.referee import Claim, Referee
+from .proofs import check_proofs
 from .stored import StoredRun
 
 
@@ -26,15 +27,16 @@ def _verify_row(run: StoredRun, row: StoredRow) -> Iterator[dict[str, Any]]:
     def arena() -> Arena:
         trained = run.load(row)
         trained.model.freeze()
-        return run.arena(row, trained.victim)
+        return run.arena(row, trained.victim, [run.manifest.attacks[name].threat for name in row.cells])
 
     for attack in row.cells:
         try:
             replayed, problems = _verify_cell(run, row, attack, arena())
+            reproved, disproved = check_proofs(run, row, attack, arena())
         except BenchError as error:
-            replayed, problems = 0, [str(error)]
+            replayed, problems, reproved, disproved = 0, [str(error)], 0, []
         names = {"dataset": row.dataset, "defense": row.defense, "seed": row.seed, "attack": attack}
-        yield names | {"replayed": replayed, "problems": problems}
+        yield names | {"replayed": replayed, "reproved": reproved, "problems": problems + disproved}
 
 
 def _verify_cell(run: StoredRun, row: StoredRow, attack: str, arena: Arena) -> tuple[int, list[str]]:
@@ -49,15 +51,18 @@ def _verify_cell(run: StoredRun, row: StoredRow, attack: str, arena: Arena) -> t
         problems.append("the cell is incomplete")
     elif sample != run.manifest.datasets[row.dataset].digest:
         problems.append("its original texts or labels are not the run's sample")
+    threat = run.manifest.attacks[attack].threat
     replays = (
-        (each.example_id, _replay(arena, referee, each), 0) for each in records if each.outcome != "error"
+        (each.example_id, _replay(arena, referee, each, threat), 0)
+        for each in records
+        if each.outcome != "error"
     )
     ended = run_merged(replays, IN_FLIGHT, CHARACTERS_IN_FLIGHT)
     problems += [f"example {example_id}: {problem}" for example_id, problem in ended if problem]
     return sum(record.outcome == "success" for record in records), problems
 
 
-async def _replay(arena: Arena, referee: Referee, record: Record) -> str | None:
+async def _replay(arena: Arena, referee: Referee, record: Record, threat: str) -> str | None:
     example, outcome = record.example, record.outcome
     (correct,) = await merged(referee.are_correct, [example])
     if correct != record.correct or correct == (outcome == "skipped"):
@@ -66,7 +71,7 @@ async def _replay(arena: Arena, referee: Referee, record: Record) -> str | None:
         )
     if record.adversarial is None:
         return "a success has no text" if outcome == "success" else None
-    text, limits = as_fields(record.adversarial), arena.limits(example.fields)
+    text, limits = as_fields(record.adversarial), arena.limits(example.fields, threat=threat)
     (ruling,) = await merged(referee.rule, [Claim(example, limits, text)])
     if outcome == "success" and not ruling.success:
         return ruling.broken_limit or "the stored text does not fool the model"

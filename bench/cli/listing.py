@@ -13,6 +13,7 @@ from ..plugins.attack import ATTACKS
 from ..plugins.defense import DEFENSES
 from ..registry.registry import Registry, load_file
 from ..resources.resource import RESOURCES
+from ..threat.model import THREATS
 from ..threat.protocol import PROTOCOLS
 
 NAME_WIDTH, WIDTH = 20, 110
@@ -21,7 +22,7 @@ NAME_WIDTH, WIDTH = 20, 110
 def entries(plugins: Sequence[Path]) -> Iterator[str]:
     for path in plugins:
         load_file(path)
-    for registry in DEFENSES, ATTACKS, RESOURCES:
+    for registry in DEFENSES, ATTACKS, THREATS, RESOURCES:
         yield f"{registry.kind.capitalize()}s"
         yield from (_plugin_entry(registry, name) for name in registry.names())
         yield ""

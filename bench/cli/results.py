@@ -34,7 +34,7 @@ def report(
 
 
 def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
-    """Replay every stored success against the stored model."""
+    """Replay every stored success against the stored model, and check the proofs."""
     cells = api.verify(run_dir, plugins=plugins or ())
     cells_by_problem: dict[tuple[str, str], list[str]] = {}
     for cell in cells.itertuples():
@@ -42,8 +42,10 @@ def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
             row = f"{cell.dataset}, {cell.defense}, seed {cell.seed}"
             cells_by_problem.setdefault((row, problem), []).append(cell.attack)
     problems = [f"{row}, {', '.join(attacks)}: {why}" for (row, why), attacks in cells_by_problem.items()]
-    replayed = cells["replayed"].sum()
+    replayed, reproved = cells["replayed"].sum(), cells["reproved"].sum()
     print_lines([*problems, f"Found {len(problems)} problems, and replayed {replayed} successes."])
+    if reproved:
+        print_lines([f"Checked each proof against every attack's texts, and made {reproved} of them again."])
     if problems:
         raise Exit(1)
 

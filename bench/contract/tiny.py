@@ -28,7 +28,7 @@ examples = 12
 transfer = false
 precision = "float32"
 training = { epochs = 4, learning_rate = 3e-3, head_learning_rate = 3e-3 }
-resources = { encoder = "./model", masked_lm = "./model", lm_epochs = 1 }
+resources = { encoder = "./model", masked_lm = "./model", gate = "./gate", lm_epochs = 1 }
 
 [settings]
 augmentation = { rows = 16 }
@@ -67,8 +67,24 @@ def write_tiny_model(folder: Path) -> None:
     AutoTokenizer.from_pretrained(folder).save_pretrained(folder)
 
 
+def write_tiny_nli(base: Path, folder: Path, verdict: str = "entailment") -> Path:
+    """An NLI model that gives every pair the same verdict."""
+    from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
+
+    classes = ["entailment", "neutral", "contradiction"]
+    config = BertConfig.from_pretrained(base, num_hidden_layers=1, id2label=dict(enumerate(classes)))
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = BertForSequenceClassification(config)
+    model.classifier.bias.data[classes.index(verdict)] = 50
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(base).save_pretrained(folder)
+    return folder
+
+
 def write_tiny_grid(folder: Path) -> Path:
     write_tiny_model(folder / "model")
+    write_tiny_nli(folder / "model", folder / "gate")
     (folder / "tiny.toml").write_text(GRID)
     return folder / "tiny.toml"
 

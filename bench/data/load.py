@@ -29,6 +29,7 @@ class Dataset:
     test: list[Example]
     notes: list[str]  # what was dropped or assumed; free of texts and paths, so they can be published
     revision: str | None = None  # on the Hub
+    test_split: str | None = None  # the source's name for what is `test` here, if it is a whole split
 
 
 def load_dataset(
@@ -72,7 +73,8 @@ def load_dataset(
     train, dev, test = (stratified_order(split, seed) for split in (train, dev, test))
     distinct = without_repeats(test)
     note_dropped(len(test) - len(distinct), "test row", "repeating another, since a text counts once")
-    return Dataset(classes.names, train, dev, distinct, notes, sheets[-1].revision)
+    split = None if for_training and len(sheets) == 1 else sheets[-1].split
+    return Dataset(classes.names, train, dev, distinct, notes, sheets[-1].revision, split)
 
 
 def absent_classes(names: Sequence[str], split: Sequence[Example], size: int, place: str) -> list[str]:

@@ -26,6 +26,7 @@ class Sheet:
     class_names: tuple[str, ...] = ()  # if the source declares them
     notes: list[str] = field(default_factory=list)
     revision: str | None = None  # if it came from the Hub
+    split: str | None = None  # if its source has splits
     overflowing: int = 0  # rows with text in the unnamed columns after the last named one
 
     def place(self, row: int) -> str:

@@ -1,6 +1,7 @@
 """Finding a dataset's training and test sheets: in a file, in a folder or on the Hub."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def read_sheets(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool)
         copies = [data_dir / known.name / f"{split}.jsonl.gz" for split in wanted]
         if missing := [copy for copy in copies if not copy.is_file()]:
             raise BenchError(f"no such file: {missing[0]} (--data-dir must hold <dataset>/<split>.jsonl.gz)")
-        return [read_file(copy, spec.columns, "utf-8") for copy in copies]
+        return [replace(read_file(copy, spec.columns, "utf-8"), split=file_stem(copy)) for copy in copies]
     path = local_path(spec.source)
     if path is not None and not path.is_dir():
         if spec.train or spec.test:
@@ -49,7 +50,7 @@ def read_sheets(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool)
 def _read_split(splits: SplitReaders, name: str) -> Sheet:
     for split, read in splits.items():
         if fold(split) == fold(name):
-            return read()
+            return replace(read(), split=split)
     raise unknown_name("split", name, splits)
 
 

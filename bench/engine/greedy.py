@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from ..example import Fields
 from ..plugins.attack import Attack
 from ..text import Text
-from .stop_words import TEXTFOOLER_STOP_WORDS
+from ..threat.stop_words import TEXTFOOLER_STOP_WORDS
 from .target import Scored, Target
 
 PROBES_AT_ONCE = 256  # each is a copy of the text
@@ -48,7 +48,8 @@ class GreedyAttack(Attack):
                 break
             similarity = await self.candidates(target, best.text, index)
             ranked = sorted(await target.query(list(similarity)), key=lambda each: -each.score)
-            better = await target.first_allowed([each for each in ranked if each.score > best.score])
+            improving = [each for each in ranked if each.score > best.score]
+            better = await target.first_allowed(improving, building=True)
             if better and better.flipped:
                 return await self.most_similar_flip(target, ranked[_position(ranked, better) :], similarity)
             best = better or best
@@ -57,8 +58,12 @@ class GreedyAttack(Attack):
     async def ranking(self, target: Target) -> list[int]:
         stop_words = target.resources.stop_words if self.stop_words == "nltk" else TEXTFOOLER_STOP_WORDS
         text = target.text
-        editable = [index for index in target.positions if text.words[index] not in stop_words]
-        probed = range(len(text.words)) if self.probe_all_words else editable
+        words = text.words  # as in TextAttack, where "Was" is no stop word
+        every: Sequence[int] = range(len(words))
+        if target.protocol.threat_models:
+            words, every = [word.lower().replace("’", "'") for word in words], target.positions
+        editable = [index for index in target.positions if words[index] not in stop_words]
+        probed = every if self.probe_all_words else editable
         scores: list[float] = []
         while len(scores) < len(probed) and target.queries_left:
             probes = [self.hidden(text, index) for index in probed[len(scores) :][:PROBES_AT_ONCE]]

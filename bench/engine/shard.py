@@ -28,11 +28,9 @@ def attack_examples(
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> list[Record]:
     """A record for each example, in order. An exception costs only the example that raised it."""
-    limits = {example: arena.limits(example.fields, attack.frozen_column) for example in examples}
+    limits = {each: arena.limits(each.fields, attack.frozen_column, attack.threat) for each in examples}
     records = {
-        each: Record(
-            example_id=each.id, label=each.label, original=plain(each.fields), words=limits[each].words
-        )
+        each: Record(example_id=each.id, label=each.label, original=plain(each.fields), words=0)
         for each in examples
     }
     referee = arena.referee
@@ -41,10 +39,13 @@ def attack_examples(
     searched = 0
 
     async def screen(example: Example) -> None:
-        record = records[example]
+        record, unjudged = records[example], limits[example].unjudged
+        record.unjudged, record.words = unjudged is not None, limits[example].words
         (record.correct,) = await merged(referee.are_correct, [example])
         if not record.correct:
             record.outcome, record.queries = "skipped", 1
+        elif unjudged:
+            raise NotApplicable(unjudged)
 
     async def search(example: Example) -> None:
         nonlocal searched
@@ -61,6 +62,7 @@ def attack_examples(
             record = records[example]
             record.queries, record.out_of_queries = target.queries, not target.queries_left
             record.unguided = not (target.is_guided or is_blind or isinstance(attack, Replay))
+            record.safe_edits, record.exhausted = target.proof
             searching.remove(target)
             searched += 1
             report()
@@ -89,7 +91,7 @@ def attack_examples(
     purpose = (arena.seed, *(example.id for example in examples))
     seeds.seed_globals(*purpose)
     arena.victim.rng = seeds.generator(*purpose)
-    correct = [example for example in examples if records[example].correct]
+    correct = [example for example in examples if records[example].correct and not records[example].unjudged]
     # The longest start first, so that they are not left to finish alone in thin batches.
     correct.sort(key=lambda example: -limits[example].words)
     phase(search, correct, min(in_flight, attack.max_in_flight or in_flight))

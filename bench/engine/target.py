@@ -9,16 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import seeds
+from ..errors import BenchError
 from ..example import Example, Fields
 from ..models.classifier import Classifier
 from ..models.tokens import Encoded
+from ..records.shards import REWRITE
 from ..resources.bundle import Resources
 from ..text import Text, fields_of
 from ..threat.goal import Goal
-from ..threat.protocol import Limits, Protocol
+from ..threat.limits import Limits, ThreatLimits
+from ..threat.model import THREATS, ThreatModel
+from ..threat.protocol import Protocol
 from ..threat.referee import Referee
 from ..victims.victim import Victim
+from .edit_space import EditSpace
 from .merging import merged
+
+MAX_CHECKED_AT_ONCE = 8
 
 
 class OutOfQueries(Exception):
@@ -52,6 +59,7 @@ class Arena:
     columns: tuple[str, ...] = ("text",)
     editable: int = 0  # the column that the dataset opens to attack
     seed: int = 0
+    threats: dict[str, ThreatModel] = field(default_factory=dict)  # any other has its default settings
     surrogate: Classifier | None = None
     shared: dict[Hashable, Any] = field(default_factory=dict)
     bypassed: bool = False  # whether an attack took the model from under an inference-time defense
@@ -64,13 +72,22 @@ class Arena:
     def referee(self) -> Referee:
         return Referee(self.victim, self.goal, self.resources, self.seed)
 
-    def limits(self, original: Fields, frozen_column: str | None = None) -> Limits:
+    def limits(self, original: Fields, frozen_column: str | None = None, threat: str = REWRITE) -> Limits:
         editable = tuple(range(len(original)))
         if self.protocol.one_field:
             editable = (self.editable,)
         elif self.columns == ("premise", "hypothesis"):
             editable = tuple(index for index in editable if self.columns[index] != frozen_column)
-        return Limits(self.protocol, original, editable)
+        if not self.protocol.applies(threat):
+            return Limits(self.protocol, original, editable)
+        model = self.threats.get(threat) or THREATS.get(threat)()
+        return ThreatLimits(self.protocol, original, editable, model, self.resources, self.victim.tokens_read)
+
+    def keep_meaning(self, doubts: list[tuple[Fields, float]]) -> list[bool]:
+        return self.referee.keep_meaning(doubts)
+
+    def are_fooled(self, cases: list[tuple[Example, Fields]]) -> list[bool]:
+        return self.referee.are_fooled(cases)
 
     def score(self, items: list[tuple[Hashable, int]]) -> Iterable[tuple[float, bool, np.ndarray]]:
         """For each input and label, the nearness, whether it is a flip, and the logits."""
@@ -90,27 +107,45 @@ class Target:
     """The original's score, which cost the first query."""
 
     def __init__(self, arena: Arena, example: Example, limits: Limits) -> None:
-        self._arena, self.limits = arena, limits
-        self.id, self.label, self.text = example.id, example.label, Text(example.fields)
+        self._arena, self._example, self.limits = arena, example, limits
+        self.id, self.label, self.text = example.id, example.label, limits.text
         self.protocol, self.resources, self.columns = arena.protocol, arena.resources, arena.columns
         self.rng = seeds.generator(arena.seed, example.id)
         self.queries = 0
         self.progress = 0.0  # a long search may raise this towards 1, for the progress bar
-        self.budget = arena.protocol.budget(limits.words)
+        self.budget = limits.budget
         self._has_model = False
         self._levels: set[float] = set()  # of the scores that were no flips; two are enough
         self._scores: dict[int, Any] = {}
         self._vectors: dict[int, Any] = {}
+        self._meanings: dict[int, Any] = {}
         self._reading: tuple[Text, list[Any], Any] | None = None  # the masked LM's last text
 
-    @cached_property
+    @property
     def positions(self) -> list[int]:
         """The indices of the words that may be edited."""
-        return [index for index, span in enumerate(self.text.spans) if span.field in self.limits.editable]
+        return self.limits.positions
 
     @property
     def max_changes(self) -> float:
-        return self.protocol.max_changes(self.limits.words)
+        return self.limits.max_changes
+
+    @cached_property
+    def space(self) -> EditSpace:
+        """Every text of the attack's threat model, which must be finite."""
+        limits = self.limits
+        if not (isinstance(limits, ThreatLimits) and limits.threat.ranked_at):
+            raise BenchError(
+                "target.space needs an attack whose `threat` can list its edits, such as synonym"
+            )
+        return EditSpace(
+            self.text, limits.replacements, self.max_changes, self._try, self._arena.victim.is_random
+        )
+
+    @property
+    def proof(self) -> tuple[int, bool]:
+        """The edits that were proved safe, and whether those are all that the threat model has."""
+        return (self.space.safe_edits, self.space.is_exhausted) if "space" in vars(self) else (0, False)
 
     @property
     def queries_left(self) -> float:
@@ -151,17 +186,32 @@ class Target:
 
     async def query[AnyText: (Text, Fields, str)](self, texts: Sequence[AnyText]) -> list[Scored[AnyText]]:
         """Scores as many of the texts as the budget allows. Each counts as a query, repeats included."""
+        answers = await self._answers([fields_of(text) for text in texts], self._scores)
+        return [Scored(text, *answer) for text, answer in zip(texts, answers, strict=False)]
+
+    async def _answers(self, texts: list[Fields], known: dict[int, Any] | None) -> list[Any]:
         if texts and not self.queries_left:
             raise OutOfQueries
         texts = texts[: int(min(len(texts), self.queries_left))]
         self.queries += len(texts)
         victim, scorer = self._arena.victim, self._arena.score
-        items = [(item, self.label) for item in victim.inputs([fields_of(text) for text in texts])]
-        ask = merged(scorer, items) if victim.is_random else _remembered(self._scores, scorer, items)
-        answers = await ask
+        items = [(item, self.label) for item in victim.inputs(texts)]
+        if known is None or victim.is_random:
+            answers = await merged(scorer, items)
+        else:
+            answers = await _remembered(known, scorer, items)
         if len(self._levels) < 2:
             self._levels.update(score for score, flipped, _ in answers if not flipped)
-        return [Scored(text, *answer) for text, answer in zip(texts, answers, strict=True)]
+        return answers
+
+    async def _try(self, texts: list[Fields]) -> list[tuple[float, bool]]:
+        """As `query`, for texts that never repeat. It is empty once the budget is spent."""
+        answers = await self._answers(texts, None) if self.queries_left else []
+        flips = {at for at, answer in enumerate(answers) if answer[1]}
+        if self._arena.victim.is_random:  # among so many texts, some are wrong in every draw by luck
+            verdicts = await merged(self._arena.are_fooled, [(self._example, texts[at]) for at in flips])
+            flips = set(compress(flips, verdicts))
+        return [(answer[0], at in flips) for at, answer in enumerate(answers)]
 
     async def gradients(self, texts: Sequence[Text]) -> list[Gradient]:
         """Through `model`, in batches with those of other examples. They count as no queries."""
@@ -196,25 +246,43 @@ class Target:
         pieces = [at for at, place in enumerate(places) if place and place[1] < end and place[2] > start]
         return (await merged(masked.predict, [(states[pieces], count)]))[0] if pieces else []
 
-    async def allowed[AnyText: (Text, Fields, str)](self, texts: Sequence[AnyText]) -> list[bool]:
-        """Whether each text is within the protocol's limits. This costs no query."""
-        limits = self.limits
-        passed = [limits.broken_by(fields_of(text)) is None for text in texts]
-        if self.protocol.min_similarity is None:
-            return passed
-        remaining = [limits.open_part(fields_of(text)) for text in compress(texts, passed)]
-        cosines = iter(await self.similarities(limits.open_part(limits.original), remaining))
-        return [fine and not limits.too_far(next(cosines)) for fine in passed]
+    async def allowed[AnyText: (Text, Fields, str)](
+        self, texts: Sequence[AnyText], gate: bool | Sequence[bool] = True
+    ) -> list[bool]:
+        """Whether each text is within the limits. `gate` says which must pass the meaning gate too."""
+        limits, read = self.limits, {}
+        passed, doubts = [], []
+        for at, (text, is_gated) in enumerate(zip(texts, np.broadcast_to(gate, len(texts)), strict=True)):
+            passed.append(limits.broken_by(fields := fields_of(text)) is None)
+            if passed[at] and (floor := limits.min_similarity(fields)) is not None:
+                read[at] = limits.as_read(fields), floor
+            if passed[at] and is_gated:
+                doubts += [(at, doubt) for doubt in limits.doubts(fields)]
+        cosines = await self.similarities(
+            limits.open_part(limits.original), [text for text, _ in read.values()]
+        )
+        for (at, (_, floor)), cosine in zip(read.items(), cosines, strict=True):
+            passed[at] = cosine >= floor
+        doubts = [(at, doubt) for at, doubt in doubts if passed[at]]
+        verdicts = await _remembered(self._meanings, self._arena.keep_meaning, [doubt for _, doubt in doubts])
+        for (at, _), verdict in zip(doubts, verdicts, strict=True):
+            passed[at] &= verdict
+        return passed
 
     async def first_allowed[AnyText: (Text, Fields, str)](
-        self, candidates: Sequence[Scored[AnyText]]
+        self, candidates: Sequence[Scored[AnyText]], building: bool = False
     ) -> Scored[AnyText] | None:
-        """The first candidate within the limits. Usually that is the first, so the rest wait."""
+        """The first candidate within the limits. Usually that is the first, so the rest wait.
+
+        The meaning gate reads only flips, unless the search is `building` on the answer.
+        """
         start = 0
-        while group := candidates[start : 2 * start + 1]:
-            for candidate, fine in zip(group, await self.allowed([each.text for each in group]), strict=True):
-                if fine:
-                    return candidate
+        while group := candidates[start : start + min(start + 1, MAX_CHECKED_AT_ONCE)]:
+            fine = await self.allowed(
+                [each.text for each in group], [building or each.flipped for each in group]
+            )
+            if found := next(compress(group, fine), None):
+                return found
             start += len(group)
         return None
 

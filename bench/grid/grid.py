@@ -9,14 +9,17 @@ from typing import Any
 
 from ..data.catalog import DATASETS, DatasetSpec, dataset_spec
 from ..errors import BenchError, unknown_name
+from ..jobs.rules import Rules
 from ..plugins.attack import ATTACKS, Attack
 from ..plugins.defense import DEFENSES, Defense
 from ..records.manifest import TRANSFER, Sweep
+from ..records.shards import REWRITE
 from ..registry.fingerprint import refuse_edited
 from ..registry.plugin import Plugin
 from ..registry.registry import Registry
 from ..registry.validation import validated
 from ..resources.resource import RESOURCES, Resource
+from ..threat.model import THREATS, ThreatModel
 from ..threat.protocol import PROTOCOLS, Protocol
 from ..training.settings import TrainingSettings
 from .overrides import entry_name
@@ -59,6 +62,8 @@ class Grid:
         self.protocol = self._protocol()
         self.datasets = [self._dataset(entry) for entry in file.datasets]
         self.attacks = {entry_name(entry): self._attack(entry) for entry in file.attacks}
+        for threat in {*file.threats, *(attack.threat for attack in self.attacks.values())}:
+            self.threat(threat)
         self._check_settings_tables()
         self.rows = {spec.name: self._rows(spec.name) for spec in self.datasets}
         _refuse_repeats("seed", file.seeds)
@@ -74,6 +79,7 @@ class Grid:
     @property
     def has_transfer(self) -> bool:
         is_wanted = self.file.transfer and self.protocol.worst_case
+        is_wanted &= any(attack.threat == REWRITE for attack in self.attacks.values())
         return is_wanted and any(row.is_trained for row in self.all_rows)
 
     def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Toml | None = None) -> Kind:
@@ -86,11 +92,20 @@ class Grid:
     def resource(self, name: str) -> Resource:
         return validated(self._unedited(RESOURCES, name), self._resource_settings.get(name, {}), name)
 
+    def threat(self, name: str) -> ThreatModel:
+        return validated(self._unedited(THREATS, name), self.file.threats.get(name, {}), f"threats.{name}")
+
+    def rules(self, threat: str) -> Rules:
+        """What an attack that names this threat model is held to."""
+        return Rules(self.protocol, {threat: self.threat(threat)} if self.protocol.applies(threat) else {})
+
     def _protocol(self) -> Protocol:
         if self.file.protocol not in PROTOCOLS:
             raise unknown_name("protocol", self.file.protocol, PROTOCOLS)
         named = PROTOCOLS[self.file.protocol]
         changed = validated(Protocol, dataclasses.asdict(named) | self.file.limits, "protocol")
+        if changed.meaning_gate and not changed.threat_models:
+            raise BenchError("protocol.meaning_gate needs protocol.threat_models: set both, or neither")
         return named if changed == named else dataclasses.replace(changed, name=f"{named.name} (modified)")
 
     def _dataset(self, entry: str | Toml) -> DatasetSpec:

@@ -47,6 +47,8 @@ def assign(table: Toml, values: Mapping[str, Any]) -> Toml:
             )
         if name == "grid":
             table = table | {key: value}
+        elif name.startswith("threats."):
+            table = overlaid(table, {"threats": {name.removeprefix("threats."): {key: value}}})
         elif name in _SECTIONS:
             table = overlaid(table, {_SECTIONS[name]: {key: value}})
         else:

@@ -32,5 +32,6 @@ class GridFile:
     training: Toml = field(default_factory=dict)
     resources: Toml = field(default_factory=dict)
     limits: Toml = field(default_factory=dict)  # changes to the protocol
+    threats: dict[str, Toml] = field(default_factory=dict)  # the settings of threat models
     settings: dict[str, Toml] = field(default_factory=dict)  # by plugin or dataset
     dataset_settings: dict[str, dict[str, Toml]] = field(default_factory=dict)  # by dataset, then defense

@@ -13,8 +13,8 @@ from ..plugins.attack import Attack
 from ..records.shards import JobResult, Precision, read_records
 from ..registry.fingerprint import identity
 from ..resources.bundle import Supply
-from ..threat.protocol import Protocol
 from .base import Job, Upstream, identities, with_built
+from .rules import Rules
 from .victims import VictimSpec
 from .workspace import Workspace
 
@@ -29,20 +29,21 @@ class Shard:
 class _ShardJob(Job):
     victim: VictimSpec  # trained by the upstream job "model", if by any
     shard: Shard
-    protocol: Protocol
+    rules: Rules
     supplies: dict[str, Supply]
     precision: Precision
     seed: int
 
     def shared_identity(self, upstream: Upstream) -> Any:
         victim, inputs = self.victim.identity(upstream.get("model")), identities(self.supplies, upstream)
-        return [victim, self.shard.digest, inputs, vars(self.protocol), vars(self.precision), self.seed]
+        return [victim, self.shard.digest, inputs, self.rules.identity(), vars(self.precision), self.seed]
 
     def arena(self, workspace: Workspace, upstream: Upstream) -> Arena:
         task = self.victim.task
         victim = self.victim.load(workspace, upstream.get("model"), self.precision.search)
         resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
-        return Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
+        rules = self.rules
+        return Arena(victim, rules.protocol, resources, task.columns, task.editable, self.seed, rules.threats)
 
     def attack_shard(self, workspace: Workspace, arena: Arena, attack: Attack) -> JobResult:
         records = attack_examples(arena, attack, self.shard.examples, on_progress=workspace.on_progress)

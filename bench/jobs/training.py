@@ -18,13 +18,13 @@ from ..plugins.defense import Defense
 from ..records.shards import JobResult, Precision, read_splits
 from ..registry.fingerprint import identity
 from ..resources.bundle import Supply
-from ..threat.protocol import Protocol
 from ..training import checkpoint
 from ..training.loop import MAIN_STAGE, Loop
 from ..training.settings import TrainingSettings
 from ..training.stages import Training
 from ..victims.victim import Victim
 from .base import ATTACK_VERSION, ModelJob, Upstream, identities, with_built
+from .rules import Rules
 from .victims import Task, VictimSpec
 from .workspace import Workspace
 
@@ -68,13 +68,13 @@ class TrainJob(_Making):
     defense: Defense
     finetuned: VictimSpec | None = None  # trained by the upstream job "finetuned"
     attack: Attack | None = None
-    protocol: Protocol | None = None  # of that attack
+    rules: Rules | None = None  # of that attack
     supplies: dict[str, Supply] = field(default_factory=dict)
 
     def identity(self, upstream: Upstream) -> Any:
         task, precision, attack = self.task, self.precision, None
-        if self.attack and self.protocol:
-            rules = [vars(self.protocol), task.editable]
+        if self.attack and self.rules:
+            rules = [self.rules.identity(), task.editable]
             attack = [identity(self.attack), rules, ATTACK_VERSION, precision.search]
         settings = vars(self.settings) | {"rows": None}  # the data's digest covers the rows
         inputs = [self.base.digest, self.data.digest, task.labels, task.max_length, precision.training]
@@ -105,11 +105,12 @@ class TrainJob(_Making):
     def _successes(
         self, workspace: Workspace, upstream: Upstream, model: Classifier, examples: Sequence[Example]
     ) -> list[Example]:
-        assert self.attack and self.protocol
+        assert self.attack and self.rules
         task, texts = self.task, [each.fields for each in examples]
         victim = Victim.of_model(model.eval(), self.defense, texts, self.precision.search)
         resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
-        arena = Arena(victim, self.protocol, resources, task.columns, task.editable, self.seed)
+        protocol, threats = self.rules.protocol, self.rules.threats
+        arena = Arena(victim, protocol, resources, task.columns, task.editable, self.seed, threats)
         records = attack_examples(
             arena, self.attack, examples, on_progress=lambda _: workspace.on_progress(0)
         )

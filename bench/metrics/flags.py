@@ -26,18 +26,26 @@ class Flag(NamedTuple):
 
 
 def dataset_flags(board: Board) -> list[Flag]:
-    coverage = board.facts.synonym_coverage
-    if coverage is None or coverage >= MIN_SYNONYM_COVERAGE:
-        return []
-    explanation = (
-        f"Only {coverage:.0%} of the words have a synonym, so synonym attacks have little to try and every "
-        "row looks more robust than it is. The texts may be in another language than the synonyms."
-    )
-    return [Flag("few synonyms", explanation)]
+    flags, coverage = [], board.facts.synonym_coverage
+    if board.unjudged:
+        count = f"{len(board.unjudged):,} of the {board.facts.examples:,} texts"
+        effect = "They are left out of every figure." if board.can_judge else "So no attack gets a number."
+        why = "The built-in threat models know only English."
+        flags.append(Flag("not judged", f"Edits to {count} cannot be judged. {why} {effect}"))
+    if board.can_judge and coverage is not None and coverage < MIN_SYNONYM_COVERAGE:
+        explanation = (
+            f"Only {coverage:.0%} of the words have a synonym, so synonym attacks have little to try "
+            "and every row looks more robust than it is. The synonyms may be for other texts."
+        )
+        flags.append(Flag("few synonyms", explanation))
+    return flags
 
 
 def row_flags(results: Results, board: Board, score: DefenseScore) -> list[Flag]:
     doubts = [*_coverage(board, score), *_accuracy(results, board, score), *_training(results, score)]
+    if board.ranked_at:  # hidden scores cannot move a proof
+        no_proof = "Outputs vary between calls, so nothing can be proved, and the row has no rank here."
+        return doubts + [Flag("no proof", no_proof)] * score.is_random
     return [*doubts, *_masking(results, score)]
 
 
@@ -56,15 +64,15 @@ def _coverage(board: Board, score: DefenseScore) -> Iterator[Flag]:
         )
     if doubted := score.attacks_that_are(INCONCLUSIVE):
         causes = "; ".join(f"{attack} ({score.attacks[attack].failures[0]})" for attack in doubted)
-        yield Flag(
-            "inconclusive",
-            f"No evidence of robustness comes from {causes}. So ≤ marks an upper limit, which earns no rank.",
-        )
+        effect = "≤ marks an upper limit, which earns no rank"
+        if board.ranked_at:
+            effect = "the upper ends may be far too high, but what is proved still holds"
+        yield Flag("inconclusive", f"No evidence of robustness comes from {causes}. So {effect}.")
 
     missed = [f"{attack} cannot run on this model" for attack in score.attacks_that_are(INAPPLICABLE)]
     missed += [f"{attack} was not run" for attack in score.attacks_that_are(NOT_RUN)]
     missed += [f"transfer lacks the texts of {attack}" for attack in board.untransferred(score)]
-    if missed:
+    if missed and board.can_judge:
         effect = " Its worst case is over the remaining attacks." if score.worst_case else ""
         yield Flag("fewer attacks", f"{'; '.join(missed)}.{effect}")
     for attack in score.attacks_that_are(COMPLETE):
@@ -96,8 +104,7 @@ def _accuracy(results: Results, board: Board, score: DefenseScore) -> Iterator[F
         reference = f"that of {board.baseline}" if board.baseline else "the best"
         yield Flag(
             "low clean accuracy",
-            f"Clean accuracy is more than {results.clean_margin:g} points under {reference}, so the row is "
-            "neither ranked nor bolded.",
+            f"Clean accuracy is more than {results.clean_margin:g} points under {reference}: no rank.",
         )
     if score.correct is not None and score.labels is not None:
         one_label = 100 * np.unique(score.labels, return_counts=True)[1].max() / len(score.labels)

@@ -1,13 +1,15 @@
 """The leaderboard as numbers: one row for each dataset and defense."""
 
+import math
 from typing import Any
 
 import pandas as pd
 
 from ..records.loaded import Results
 from ..records.outcomes import ERROR
+from ..records.shards import REWRITE
 from .flags import dataset_flags, row_flags
-from .ranking import Board, against_next
+from .ranking import Board, against_next, grouped
 from .scores import DefenseScore
 from .statistics import Estimate
 
@@ -15,48 +17,72 @@ TEXT_COLUMNS = ("dataset", "defense", "protocol", "unranked", "flags")
 
 
 def leaderboard_frame(results: Results, boards: list[Board]) -> pd.DataFrame:
-    rows = [_row(results, board, score) for board in boards for score in board.scores.values()]
+    rows = []
+    for group in grouped(boards, "dataset").values():
+        main = min(group, key=lambda board: board.threat != REWRITE)
+        rows += [_row(results, main, group, name) for name in main.scores]
     if not rows:
         return pd.DataFrame(columns=["dataset", "defense"])
-    frame = pd.DataFrame(rows)
+    frame, threats = pd.DataFrame(rows), results.threats
     texts = {*TEXT_COLUMNS, *(f"{attack}_status" for attack in results.attacks)}
     types = {name: "float64" for name in frame.columns if name not in texts}
-    types |= dict.fromkeys(("seeds", "examples", "rank", "errors"), "Int64")
-    return frame.astype(types | {"tied_with_next": "boolean"})
+    types |= dict.fromkeys(
+        ("seeds", "examples", "rank", "errors", *(f"{each}_rank" for each in threats)), "Int64"
+    )
+    types |= dict.fromkeys(("tied_with_next", *(f"{each}_exact" for each in threats)), "boolean")
+    return frame.astype({name: kind for name, kind in types.items() if name in frame.columns})
 
 
-def _row(results: Results, board: Board, score: DefenseScore) -> dict[str, Any]:
-    to_next = against_next(board.ranks, board.comparisons).get(score.name)
-    to_baseline = {
-        c.attack: c.p for c in board.comparisons if (c.first, c.second) == (score.name, board.baseline)
-    }
+def _row(results: Results, main: Board, boards: list[Board], name: str) -> dict[str, Any]:
+    """The columns that name no threat model are those of `main`."""
+    score, scores = main.scores[name], [(board, board.scores[name]) for board in boards]
+    to_next = against_next(main.ranks, main.comparisons).get(name)
+    flags = (flag for board, own in scores for flag in dataset_flags(board) + row_flags(results, board, own))
     row = {
-        "dataset": board.dataset,
-        "defense": score.name,
+        "dataset": main.dataset,
+        "defense": name,
         "protocol": results.protocol.name,
         "seeds": len(score.rows),
-        "examples": board.facts.examples,
-        "rank": board.ranks.get(score.name),
-        "unranked": board.unranked.get(score.name),
+        "examples": main.facts.examples - len(main.unjudged) * main.can_judge,
+        "rank": main.ranks.get(name),
+        "unranked": main.unranked.get(name),
         **_estimate("clean", score.clean),
         **_estimate("worst_case", score.worst_case),
         "worst_case_at_most": score.worst_case_at_most,
-        "p_baseline": to_baseline.get(None),
+        "p_baseline": _p_baseline(main, name, None),
         "p_next": to_next.p if to_next else None,
         "tied_with_next": to_next.tied if to_next else None,
         "train_seconds": score.train_seconds,
-        "errors": score.count(ERROR),
-        "flags": ", ".join(flag.label for flag in dataset_flags(board) + row_flags(results, board, score)),
+        "errors": sum(own.count(ERROR) for _, own in scores),
+        "flags": ", ".join(dict.fromkeys(flag.label for flag in flags)),
     }
-    if board.has_meaning_check:
+    if main.has_meaning_check and not main.has_gate:
         row |= _estimate("worst_case_without_contradictions", score.worst_case_by_meaning)
-    for attack, item in score.attacks.items():
-        values = {"status": item.status, **_estimate("accuracy", item.accuracy), "at_most": item.at_most}
-        values |= item.details
-        if not board.has_worst_case:
-            values["p_baseline"] = to_baseline.get(attack)
-        row |= {f"{attack}_{name}": value for name, value in values.items()}
+    for board, own in scores:
+        if board.threat_facts:
+            row |= {f"{board.threat}_{key}": value for key, value in _under_threat(board, own).items()}
+        for attack, item in own.attacks.items():
+            values = {"status": item.status, **_estimate("accuracy", item.accuracy), "at_most": item.at_most}
+            values |= item.details
+            if not board.has_worst_case:
+                values["p_baseline"] = _p_baseline(board, name, attack)
+            row |= {f"{attack}_{key}": value for key, value in values.items()}
     return row
+
+
+def _under_threat(board: Board, score: DefenseScore) -> dict[str, Any]:
+    values: dict[str, Any] = {"rank": board.ranks.get(score.name), **_estimate("ranked", score.ranked)}
+    values["p_baseline"] = _p_baseline(board, score.name, None)
+    if board.ranked_at:
+        values["exact"] = bounds.is_exact if (bounds := score.bounds(board.ranked_at)) else None
+        for name, edits in {**{str(count): count for count in board.edit_counts}, "all": math.inf}.items():
+            ends = bounds.ends if (bounds := score.bounds(edits)) else (None, None)
+            values[f"proved_{name}"], values[f"unbroken_{name}"] = ends
+    return values
+
+
+def _p_baseline(board: Board, name: str, attack: str | None) -> float | None:
+    return next((each.p for each in board.comparisons if each[:3] == (name, board.baseline, attack)), None)
 
 
 def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:

@@ -49,6 +49,7 @@ def merge_into(results: Results, other: Results, source: str) -> None:
     results.baseline = results.baseline or other.baseline
     results.published_tables = list(dict.fromkeys(results.published_tables + other.published_tables))
     results.resources = results.resources | other.resources | results.resources
+    results.threats = results.threats | other.threats | results.threats
     results.attacks = results.attacks | other.attacks | results.attacks
     for name, facts in other.datasets.items():
         _fill_in(results.datasets.setdefault(name, facts), facts)
@@ -90,7 +91,7 @@ def _differences(ours: Results, theirs: Results) -> Iterator[tuple[int, str]]:
 def _facts(results: Results) -> Iterator[tuple[int, str, Any]]:
     """What another side must agree with, if both know it."""
     yield READABLE, "split", results.split
-    for noun in "resource", "attack":
+    for noun in "resource", "attack", "threat":
         for name, each in getattr(results, f"{noun}s").items():
             yield DIGEST, f"digest of the {noun} {name!r}", each.digest
     for name, facts in results.datasets.items():

@@ -1,23 +1,26 @@
 """Which rows are ranked, in what order, and which of them can be told apart."""
 
 from collections import defaultdict
-from functools import cached_property
-from itertools import pairwise
+from functools import cache, cached_property, partial
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from ..errors import unknown_name
 from ..records.loaded import Results, Row
 from ..records.outcomes import UNKNOWN
-from .scores import INAPPLICABLE, INCOMPLETE, INCONCLUSIVE, NOT_RUN, DefenseScore
+from ..records.shards import REWRITE
+from .scores import INAPPLICABLE, INCOMPLETE, INCONCLUSIVE, NOT_RUN, DefenseScore, Scope
 from .statistics import ALPHA, Estimate, holm, mean_estimate, paired_p
 
 ROUNDING = 1e-9
+MAX_EDIT_COLUMNS = 3
+type Question = tuple[str, str, str | None]  # two rows, and the attack to compare them under
 
 
 class Comparison(NamedTuple):
     first: str
     second: str
-    attack: str | None  # None for the worst case
+    attack: str | None  # None for the measure that is ranked
     difference: float  # in points
     p: float  # after Holm's correction
 
@@ -27,21 +30,33 @@ class Comparison(NamedTuple):
 
 
 class Board:
-    """One dataset's leaderboard."""
+    """One dataset's leaderboard under one threat model."""
 
-    def __init__(self, results: Results, dataset: str) -> None:
+    def __init__(self, results: Results, dataset: str, threat: str = REWRITE) -> None:
         self.dataset, self.facts = dataset, results.datasets[dataset]
-        self.has_worst_case: bool = results.protocol.rules["worst_case"]
+        self.threat, self.threat_facts = threat, results.threats.get(threat)
+        self.ranked_at = self.threat_facts.ranked_at if self.threat_facts else None
+        self.has_worst_case = bool(self.ranked_at or results.protocol.rules["worst_case"])
         by_defense: dict[str, list[Row]] = defaultdict(list)
         for row in (row for row in results.rows if row.dataset == dataset):
             by_defense[row.defense].append(row)
-        cells = [item for rows in by_defense.values() for row in rows for item in row.cells.items()]
-        self.attacks = [attack for attack in results.attacks if any(attack == name for name, _ in cells)]
+        own = [name for name, facts in results.attacks.items() if facts.threat == threat]
+        cells = [
+            (n, c) for rows in by_defense.values() for row in rows for n, c in row.cells.items() if n in own
+        ]
+        self.attacks = [attack for attack in own if any(attack == name for name, _ in cells)]
         self.has_meaning_check = any((cell.outcomes["contradicts"] != UNKNOWN).any() for _, cell in cells)
-        self.grid_order = list(by_defense)
-        self.scores = {
-            name: DefenseScore(rows, self.attacks, self.has_worst_case) for name, rows in by_defense.items()
+        self.has_gate = bool(results.protocol.rules.get("meaning_gate"))
+        self.unjudged = {
+            each
+            for _, cell in cells
+            for each in cell.outcomes["example_id"][cell.outcomes["unjudged"] > 0].tolist()
         }
+        self.can_judge = 2 * len(self.unjudged) <= self.facts.examples
+        left_out = tuple(self.unjudged) if self.can_judge else ()
+        scope = Scope(self.attacks, self.has_worst_case, self.ranked_at, left_out, self.can_judge)
+        self.grid_order = list(by_defense)
+        self.scores = {name: DefenseScore(rows, scope) for name, rows in by_defense.items()}
 
         clean = {name: score.clean.value for name, score in self.scores.items() if score.clean}
         self.baseline = results.baseline if results.baseline in clean else None
@@ -50,14 +65,22 @@ class Board:
         self.inaccurate = {name for name, value in clean.items() if value < floor}
 
         self.unranked = {name: why for name in self.scores if (why := self._why_unranked(name))}
-        worst = {name: score.worst_case for name, score in self.scores.items() if name not in self.unranked}
-        self.ranks = _ranks({name: value for name, value in worst.items() if value})
+        ranked = {name: s.ranked for name, s in self.scores.items() if s.ranked and name not in self.unranked}
+        self.ranks, self.comparisons = _ranked([self], ranked, self.baseline, self._other_questions())
         self.scores = {name: self.scores[name] for name in self.ranks} | self.scores
-        self.comparisons = _compare([self], self._questions())
+
+    @property
+    def edit_counts(self) -> list[int]:
+        """The numbers of edits that have a column."""
+        if not self.ranked_at:
+            return []
+        cells = (each.outcomes for score in self.scores.values() for each in score.attacks.values())
+        proved = max(int(each["safe_edits"].max(initial=0)) for each in cells)
+        return list(range(1, max(2, self.ranked_at, min(proved, MAX_EDIT_COLUMNS)) + 1))
 
     @property
     def measures(self) -> list[str | None]:
-        """The columns of accuracy under attack, with None for the worst case."""
+        """The columns of accuracy under attack, with None for the one that is ranked."""
         return [None, *self.attacks] if self.has_worst_case else [*self.attacks]
 
     def untransferred(self, score: DefenseScore) -> list[str]:
@@ -73,9 +96,15 @@ class Board:
         score = self.scores[name]
         if score.clean is None or score.attacks_that_are(INCOMPLETE) or not score.is_audited:
             return "incomplete"
+        if not self.can_judge:
+            return "not judged"
         if name in self.inaccurate:
             return "low clean accuracy"
-        if self.has_worst_case and score.attacks_that_are(INCONCLUSIVE):
+        if self.has_worst_case and score.is_control:
+            return "control"
+        if self.ranked_at and score.is_random:
+            return "no proof"
+        if self.has_worst_case and score.attacks_that_are(INCONCLUSIVE) and not score.ranked:
             return "inconclusive"
         if self.untransferred(score):
             return "fewer attacks"
@@ -85,11 +114,16 @@ class Board:
         others_faced = any(
             s.attacks[attack].status not in absent for s in self.scores.values() for attack in missed
         )
-        return "fewer attacks" if self.has_worst_case and (others_faced or not score.worst_case) else None
+        return "fewer attacks" if self.has_worst_case and (others_faced or not score.ranked) else None
 
-    def _questions(self) -> list[tuple[str, str, str | None]]:
+    def _other_questions(self) -> list[Question]:
+        """Those about rows that have no rank."""
         if self.has_worst_case:
-            return _ranked_questions(list(self.ranks), self.baseline)
+            controls = [
+                name for name, why in self.unranked.items() if why == "control" and self.scores[name].ranked
+            ]
+            is_ranked = self.baseline not in self.unranked
+            return [(name, self.baseline, None) for name in controls if self.baseline and is_ranked]
         return [
             (name, self.baseline, attack)
             for name, score in self.scores.items()
@@ -100,7 +134,7 @@ class Board:
 
 
 class Overall:
-    """The ranking across datasets, of the defenses that are ranked on each."""
+    """The ranking across the datasets of one threat model, of the defenses that are ranked on each."""
 
     def __init__(self, boards: list[Board], baseline: str | None) -> None:
         self.names = list(dict.fromkeys(name for board in boards for name in board.scores))
@@ -108,15 +142,24 @@ class Overall:
         for name in (name for name in self.names if all(name in board.ranks for board in boards)):
             scores = [board.scores[name] for board in boards]
             self.clean[name] = mean_estimate([score.clean for score in scores if score.clean])
-            self.worst_case[name] = mean_estimate([score.worst_case for score in scores if score.worst_case])
-        self.ranks = _ranks(self.worst_case)
+            self.worst_case[name] = mean_estimate([score.ranked for score in scores if score.ranked])
+        self.ranks, self.comparisons = _ranked(boards, self.worst_case, baseline, [])
         self.names = list(dict.fromkeys([*self.ranks, *self.names]))
-        self.comparisons = _compare(boards, _ranked_questions(list(self.ranks), baseline))
 
 
 def make_boards(results: Results) -> list[Board]:
-    present = {row.dataset for row in results.rows}
-    return [Board(results, dataset) for dataset in results.datasets if dataset in present]
+    """For each dataset, one for each threat model that it was attacked under."""
+    present = {(row.dataset, results.attacks[name].threat) for row in results.rows for name in row.cells}
+    threats = dict.fromkeys(facts.threat for facts in results.attacks.values())
+    return [Board(results, *each) for each in product(results.datasets, threats) if each in present]
+
+
+def grouped(boards: list[Board], by: str) -> dict[str, list[Board]]:
+    """`by` is "dataset" or "threat"."""
+    groups = defaultdict(list)
+    for board in boards:
+        groups[getattr(board, by)].append(board)
+    return groups
 
 
 def with_baseline(results: Results, baseline: str | None) -> Results:
@@ -133,28 +176,36 @@ def against_next(ranks: dict[str, int], comparisons: list[Comparison]) -> dict[s
     return {upper: by_pair[frozenset((upper, lower))] for upper, lower in pairwise(ranks)}
 
 
-def _ranks(scores: dict[str, Estimate]) -> dict[str, int]:
-    """Best first. Equal scores share a rank."""
-    values = {name: round(score.value, 9) for name, score in scores.items()}
-    order = sorted(values, key=lambda name: -values[name])
-    return {name: 1 + sum(other > values[name] for other in values.values()) for name in order}
-
-
-def _ranked_questions(order: list[str], baseline: str | None) -> list[tuple[str, str, str | None]]:
+def _ranked(
+    boards: list[Board], scores: dict[str, Estimate], baseline: str | None, others: list[Question]
+) -> tuple[dict[str, int], list[Comparison]]:
+    """Best first. A row shares the rank above it until it is clearly behind that rank's first or last row."""
+    order = sorted(scores, key=lambda name: -round(scores[name].value, 9))
     pairs = [(name, baseline) for name in order if name != baseline] if baseline and baseline in order else []
-    pairs += [pair for pair in pairwise(order) if pair not in pairs and pair[::-1] not in pairs]
-    return [(first, second, None) for first, second in pairs]
+    asked = {frozenset(pair): pair for pair in [*pairwise(order), *pairs]}
+    asked = {frozenset(pair): pair for pair in pairs} | asked
+    test = cache(partial(_test, boards))
+    while True:
+        questions: list[Question] = [*((*pair, None) for pair in asked.values()), *others]
+        answers = [test(*question) for question in questions]
+        corrected = zip(questions, answers, holm([p for _, p in answers]), strict=True)
+        comparisons = [Comparison(*question, difference, p) for question, (difference, _), p in corrected]
+        parted = {frozenset(each[:2]) for each in comparisons if not each.tied}
+        ranks, first = dict.fromkeys(order[:1], 1), 0
+        for at, (above, name) in enumerate(pairwise(order), 1):
+            asked.setdefault(frozenset((order[first], name)), (order[first], name))
+            if {frozenset((order[first], name)), frozenset((above, name))} & parted:
+                first = at
+            ranks[name] = first + 1
+        if len(asked) + len(others) == len(questions):
+            return ranks, comparisons
 
 
-def _compare(boards: list[Board], questions: list[tuple[str, str, str | None]]) -> list[Comparison]:
-    differences, p_values = [], []
-    for first, second, attack in questions:
-        pairs = []
-        for board in boards:
-            ours, theirs = (board.scores[name].survived_under(attack) for name in (first, second))
-            assert ours is not None and theirs is not None
-            pairs.append((ours, theirs))
-        differences.append(100 * sum(float(a.mean() - b.mean()) for a, b in pairs) / len(pairs))
-        p_values.append(paired_p(pairs))
-    answers = zip(questions, differences, holm(p_values), strict=True)
-    return [Comparison(*question, difference, p) for question, difference, p in answers]
+def _test(boards: list[Board], first: str, second: str, attack: str | None) -> tuple[float, float]:
+    """The difference in points, and its p-value."""
+    pairs = []
+    for board in boards:
+        ours, theirs = (board.scores[name].survived_under(attack) for name in (first, second))
+        assert ours is not None and theirs is not None
+        pairs.append((ours, theirs))
+    return 100 * sum(float(a.mean() - b.mean()) for a, b in pairs) / len(pairs), paired_p(pairs)

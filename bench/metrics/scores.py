@@ -1,8 +1,9 @@
-"""The metrics of one defense on one dataset, over its seeds. See docs/metrics.md."""
+"""The metrics of one defense on one dataset under one threat model, over its seeds. See docs/metrics.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,31 @@ from .statistics import Estimate, estimate
 COMPLETE, INCOMPLETE, NOT_RUN, INAPPLICABLE = "complete", "incomplete", "not run", "not applicable"
 INCONCLUSIVE = "inconclusive"  # every example has a record, but too few had a real search
 MIN_UNGUIDED_SHARE = 0.1  # of the attacked examples: a few survivors with flat scores decide nothing
+
+
+class Scope(NamedTuple):
+    """What the rows of one table have in common."""
+
+    attacks: list[str]
+    has_worst_case: bool
+    ranked_at: int | None = None  # the number of edits, under a finite threat model
+    left_out: tuple[int, ...] = ()  # the ids of the examples that the threat model cannot judge
+    can_judge: bool = True
+
+
+class Bounds(NamedTuple):
+    """The examples that are proved safe, and those that no attack broke, as seeds by examples."""
+
+    proved: np.ndarray
+    unbroken: np.ndarray
+
+    @property
+    def is_exact(self) -> bool:
+        return bool((self.proved == self.unbroken).all())
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        return 100 * float(self.proved.mean()), 100 * float(self.unbroken.mean())
 
 
 @dataclass
@@ -49,6 +75,15 @@ class AttackScore:
         attacked = self.outcomes[(self.has(code.SUCCESS) | self.has(code.FAILED)) & self.is_finished]
         return {name: _mean(column.values(attacked), column.scale) for name, column in COLUMNS.items()}
 
+    def bounds(self, edits: float) -> Bounds:
+        table, survivors = self.outcomes, self.outcomes[self.has(code.FAILED)]
+        unbroken = self.has(code.FAILED) | (self.has(code.SUCCESS) & (table["words_changed"] > edits))
+        # A word list that offers next to nothing would prove any model safe.
+        had_edits = not _are_most(int((survivors["queries"] <= 1).sum()), table)
+        return Bounds(
+            unbroken & ((table["safe_edits"] >= edits) | (table["exhausted"] > 0)) & had_edits, unbroken
+        )
+
     def accuracy_within(self, budgets: np.ndarray) -> np.ndarray:
         """The accuracy, had each search been stopped at each budget."""
         costs = np.sort(self.outcomes["queries"][self.has(code.SUCCESS)])
@@ -57,17 +92,17 @@ class AttackScore:
 
 
 class DefenseScore:
-    def __init__(self, rows: list[Row], attacks: list[str], with_worst_case: bool) -> None:
+    def __init__(self, rows: list[Row], scope: Scope) -> None:
         self.rows = sorted(rows, key=lambda row: row.seed)
         self.name = rows[0].defense
-        self.attacks = {attack: _attack_score(self.rows, attack) for attack in attacks}
-        self.labels, self.correct = _clean_hits(self.rows)
+        self.attacks = {attack: _attack_score(self.rows, attack, scope) for attack in scope.attacks}
+        self.labels, self.correct = _clean_hits(self.rows, scope)
         self.clean = _estimate(self.correct)
         self.train_seconds = _mean(np.array([r.train_seconds for r in rows if r.train_seconds is not None]))
 
         self.survived = self.worst_case_by_meaning = self.worst_case_at_most = None
         finished = [score for score in self.attacks.values() if score.is_finished]
-        if with_worst_case and finished and not self.attacks_that_are(INCOMPLETE):
+        if scope.has_worst_case and finished and not self.attacks_that_are(INCOMPLETE):
             survived = np.logical_and.reduce([score.has(code.FAILED) for score in finished])
             if self.attacks_that_are(INCONCLUSIVE):
                 self.worst_case_at_most = _mean(survived, 100)
@@ -77,6 +112,27 @@ class DefenseScore:
                     excused = [s.has(code.FAILED) | (s.outcomes["contradicts"] == code.YES) for s in finished]
                     self.worst_case_by_meaning = estimate(np.logical_and.reduce(excused))
         self.worst_case = _estimate(self.survived)
+        self._ranked_hits, self.ranked = self.survived, self.worst_case
+        if scope.ranked_at and (bounds := self.bounds(scope.ranked_at)):
+            is_sound = bounds.is_exact or self.survived is not None
+            self._ranked_hits = bounds.unbroken if is_sound else None
+            self.ranked = _estimate(self._ranked_hits)
+
+    def bounds(self, edits: float) -> Bounds | None:
+        """Under a finite threat model, the accuracy at up to this many edits lies between these."""
+        each = [score.bounds(edits) for score in self.attacks.values() if score.is_finished]
+        if not each or self.attacks_that_are(INCOMPLETE):
+            return None
+        proved, unbroken = zip(*each, strict=True)
+        return Bounds(np.any(proved, 0) & np.all(unbroken, 0), np.all(unbroken, 0))
+
+    @property
+    def is_control(self) -> bool:
+        return any(row.credit and row.credit.control for row in self.rows)
+
+    @property
+    def is_random(self) -> bool:
+        return any(row.audit and row.audit.random for row in self.rows)
 
     def attacks_that_are(self, *statuses: str) -> list[str]:
         return [attack for attack, score in self.attacks.items() if score.status in statuses]
@@ -88,16 +144,17 @@ class DefenseScore:
     @property
     def transferred(self) -> set[str] | None:
         """The attacks whose texts were replayed against every seed, if any were."""
-        sources = [set(row.cells[TRANSFER].sources) for row in self.rows if TRANSFER in row.cells]
+        replayed = [row for row in self.rows if TRANSFER in row.cells.keys() & self.attacks]
+        sources = [set(row.cells[TRANSFER].sources) for row in replayed]
         return set.intersection(*sources) if sources else None
 
     def count(self, outcome: int) -> int:
         return sum(int(score.has(outcome).sum()) for score in self.attacks.values())
 
     def survived_under(self, attack: str | None) -> np.ndarray | None:
-        """The examples that one attack left correct, or for None that all of them did."""
+        """The examples that one attack left correct, or for None those by which the row is ranked."""
         if attack is None:
-            return self.survived
+            return self._ranked_hits
         return self.attacks[attack].has(code.FAILED) if self.attacks[attack].status == COMPLETE else None
 
     def by_class(self, measures: list[str | None]) -> Iterator[tuple[int, int, list[Estimate | None]]]:
@@ -109,20 +166,21 @@ class DefenseScore:
             yield label, int(members.sum()), estimates
 
     def accuracy_under(self, attack: str | None) -> Estimate | None:
-        return self.worst_case if attack is None else self.attacks[attack].accuracy
+        return self.ranked if attack is None else self.attacks[attack].accuracy
 
 
-def _attack_score(rows: list[Row], attack: str) -> AttackScore:
+def _attack_score(rows: list[Row], attack: str, scope: Scope) -> AttackScore:
     cells = {row.seed: row.cells[attack] for row in rows if attack in row.cells}
     if not cells:
         return AttackScore(NOT_RUN, code.joined([]), [])
-    stored = [cell.outcomes for cell in cells.values()]
+    stored = [_judged(cell.outcomes, scope) for cell in cells.values()]
     failures = [f"seed {seed} has {cell.failure}" for seed, cell in cells.items() if cell.failure]
     failures += [f"seed {row.seed} was not run" for row in rows if row.seed not in cells]
     if failures:
         return AttackScore(INCOMPLETE, np.concatenate(stored), failures)
     score = AttackScore(COMPLETE, np.stack(stored), [])
-    if score.has(code.NOT_APPLICABLE).any() and not (score.has(code.SUCCESS) | score.has(code.FAILED)).any():
+    has_run = (score.has(code.SUCCESS) | score.has(code.FAILED)).any()
+    if not scope.can_judge or (score.has(code.NOT_APPLICABLE).any() and not has_run):
         score.status = INAPPLICABLE
     elif reasons := [reason for seed in stored if (reason := _why_inconclusive(seed))]:
         score.status, score.failures = INCONCLUSIVE, reasons[:1]
@@ -136,16 +194,27 @@ def _why_inconclusive(outcomes: np.ndarray) -> str | None:
     if (cut_short := int((overruled | spent).sum())) > attacked / 2:
         causes = {"the referee overruled its text": overruled.any(), "it ran out of queries": spent.any()}
         return f"{' or '.join(filter(causes.get, causes))} on {cut_short:,} of {attacked:,} examples"
-    if (survivors["unguided"] == code.YES).sum() > max(len(survivors) / 2, MIN_UNGUIDED_SHARE * attacked):
+    is_settled = (survivors["exhausted"] == code.YES) & (survivors["queries"] > 1)
+    if _are_most(int(((survivors["unguided"] == code.YES) & ~is_settled).sum()), outcomes):
         return "it had nothing to try, or no score to follow, on most examples that survived"
     return None
 
 
-def _clean_hits(rows: list[Row]) -> tuple[np.ndarray | None, np.ndarray | None]:
+def _are_most(count: int, outcomes: np.ndarray) -> bool:
+    """Whether so many of the survivors are most of them, and enough to matter."""
+    survivors, successes = (int((outcomes["outcome"] == each).sum()) for each in (code.FAILED, code.SUCCESS))
+    return count > max(survivors / 2, MIN_UNGUIDED_SHARE * (survivors + successes))
+
+
+def _judged(outcomes: np.ndarray, scope: Scope) -> np.ndarray:
+    return outcomes[~np.isin(outcomes["example_id"], scope.left_out)] if scope.left_out else outcomes
+
+
+def _clean_hits(rows: list[Row], scope: Scope) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The labels, and which clean texts were right. Each seed needs one complete cell."""
     hits = []
     for row in rows:
-        complete = [cell.outcomes for cell in row.cells.values() if cell.failure is None]
+        complete = [_judged(cell.outcomes, scope) for cell in row.cells.values() if cell.failure is None]
         if not complete:
             return None, None
         correct = complete[0]["correct"]

@@ -40,6 +40,12 @@ class Network(nn.Module):
         self._packed = PackedBody(hf.base_model) if can_pack(hf.config) else None
         self._structure: Structure | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A defense may add a module at any time, and need not know the device.
+        if isinstance(value, nn.Module) and name != "hf":
+            value = value.to(self.word_table.device)
+        super().__setattr__(name, value)
+
     @property
     def packed(self) -> PackedBody | None:
         """The padding-free pass, for as long as the model has the modules that it was checked with."""

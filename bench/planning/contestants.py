@@ -90,10 +90,10 @@ class Models:
             attack = self.grid.plugin(ATTACKS, attack_name)
             if attack.surrogate():
                 raise BenchError(f"{name}: an attack used in training cannot need a surrogate")
-            supplies, builders = self.stock.for_attack(
-                attack.prepare()[0], self.prepared, self.grid.file.model
-            )
-            extras |= {"attack": attack, "protocol": self.grid.protocol, "supplies": supplies}
+            rules = self.grid.rules(attack.threat)
+            needed = [*attack.prepare()[0], *rules.needs]
+            supplies, builders = self.stock.for_attack(needed, self.prepared, self.grid.file.model)
+            extras |= {"attack": attack, "rules": rules, "supplies": supplies}
             needs |= builders
         base, data = self.finder.model(self.grid.file.model), self.prepared.training_data(settings.rows)
         job = TrainJob(self.stock.precision, base, data, self.task, settings, seed, defense, **extras)

@@ -6,6 +6,7 @@ from .. import store
 from ..jobs.base import COMPARISON_VERSION, Node
 from ..jobs.training import TrainJob
 from ..records import manifest
+from ..records.provenance import provenance
 from ..registry.fingerprint import identity
 from ..resources.bundle import Resources, Supply
 from ..text import words_of
@@ -27,10 +28,12 @@ def describe_run(plan: Plan, command: str, hardware: str) -> manifest.Manifest:
         command=command,
         hardware=hardware,
         precision=plan.precision,
+        provenance=provenance(),
         protocol=manifest.ProtocolFacts(**vars(grid.protocol)),
         resources={name: manifest.Named.of(found.file) for name, found in shared.items() if found.file},
         datasets={dataset.spec.name: _dataset(dataset) for dataset in plan.datasets},
         attacks=_attacks(plan),
+        threats=_threats(plan),
         rows=[_row(dataset, contestant) for dataset in plan.datasets for contestant in dataset.contestants],
         local=manifest.Local(resources=files, tasks=tasks),
     )
@@ -54,6 +57,7 @@ def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
         examples=len(prepared.sample),
         digest=task.sample_digest(prepared.sample),
         revision=prepared.data.revision,
+        split=prepared.data.test_split if plan.grid.file.split == "test" else None,
         train_rows=len(prepared.data.train[:rows]) if dataset.trains else None,
         train_digest=prepared.training_data(rows).digest if dataset.trains else None,
         max_length=task.max_length,
@@ -78,13 +82,33 @@ def _attacks(plan: Plan) -> dict[str, manifest.AttackFacts]:
             inputs["surrogate"] = plan.finder.model(source).digest
         digest = store.digest([COMPARISON_VERSION, identity(attack), inputs])
         described[name] = manifest.AttackFacts(
-            plugin=attack.name, settings=attack.settings(), digest=digest, notes=notes
+            plugin=attack.name,
+            settings=attack.settings(),
+            digest=digest,
+            notes=notes,
+            threat=attack.threat,
+            credit=attack.credited(),
         )
     if plan.grid.has_transfer:
         digest = store.digest(vars(plan.grid.training) | {"score_epochs": False})
         notes = ["replays the texts that fooled a separately seeded finetune model"]
         described[manifest.TRANSFER] = manifest.AttackFacts(plugin=None, digest=digest, notes=notes)
     return described
+
+
+def _threats(plan: Plan) -> dict[str, manifest.ThreatFacts]:
+    used = (plan.rules(attack.threat).threats for attack in plan.grid.attacks.values())
+    return {
+        name: manifest.ThreatFacts(
+            settings=threat.settings(),
+            digest=store.digest(identity(threat)),
+            ranked_at=threat.ranked_at,
+            description=threat.describe(plan.grid.protocol),
+            credit=threat.credited(),
+        )
+        for threats in used
+        for name, threat in threats.items()
+    }
 
 
 def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
@@ -105,6 +129,7 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
         weights=victim.weights(trained) if trained or not row.is_trained else None,
         audit=contestant.audit.result.stored.audit if contestant.audit and contestant.audit.result else None,
         code=defense["code"],
+        credit=row.defense.credited(),
         inputs=store.digest([defense["settings"], victim.class_order, attack and identity(attack)]),
         added_by_attack=added,
         without_gradient=trained.stored.without_gradient if trained else None,

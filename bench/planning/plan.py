@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from .. import store
@@ -13,8 +14,9 @@ from ..jobs.audit import AuditJob
 from ..jobs.base import Job, Node
 from ..jobs.meaning import MeaningJob
 from ..models.finding import MissingModel
+from ..plugins.attack import Attack
 from ..records.manifest import TRANSFER
-from ..records.shards import Precision
+from ..records.shards import REWRITE, Precision
 from ..resources.finder import Finder
 from .contestants import Contestant, Models
 from .dataset import Prepared
@@ -30,7 +32,8 @@ class Plan:
         self.grid, self.finder, self.precision = grid, finder, precision
         self.nodes: list[Node] = []
         self.stock = Stock(grid, finder, precision, self.nodes)
-        self.prepared_attacks = {name: attack.prepare() for name, attack in grid.attacks.items()}
+        self.rules = cache(grid.rules)
+        self.prepared_attacks = {name: self._prepared(attack) for name, attack in grid.attacks.items()}
         try:
             self._add_datasets()
         except MissingModel:
@@ -42,6 +45,11 @@ class Plan:
         """Empty if every job finished, with no error on any example."""
         errors = [node.result.stored.first_error for node in self.nodes if node.result]
         return list(dict.fromkeys(filter(None, [node.failure for node in self.nodes] + errors)))
+
+    def _prepared(self, attack: Attack) -> tuple[list[str], list[str]]:
+        """The resources that it and its threat model need, and its notes."""
+        needs, notes = attack.prepare()
+        return [*needs, *self.rules(attack.threat).needs], notes
 
     def _model_names(self) -> Iterator[str]:
         grid = self.grid
@@ -82,7 +90,7 @@ class DatasetPlan:
             self.contestants.append(contestant)
             job = AuditJob(contestant.victim, self.grid.protocol, not (row.is_trained or row.label_map))
             contestant.audit = self._add(contestant.name, job, 500, contestant)
-            self._add_attacks(contestant)
+            self._add_attacks(contestant, self.grid.attacks)
             if self.grid.has_transfer:
                 self._add_transfer(contestant)
             if self.grid.file.meaning_check:
@@ -99,15 +107,15 @@ class DatasetPlan:
         self.plan.nodes.append(node)
         return node
 
-    def _add_attacks(self, contestant: Contestant) -> None:
-        for name, attack in self.grid.attacks.items():
+    def _add_attacks(self, contestant: Contestant, attacks: dict[str, Attack]) -> None:
+        for name, attack in attacks.items():
             source = self.models.gradient_source(attack)
             row = (source or contestant).row
             victim = "" if row.function else row.checkpoint or self.grid.file.model
             needed, _ = self.plan.prepared_attacks[name]
             supplies, needs = self.plan.stock.for_attack(needed, self.prepared, victim)
             needs["surrogate"], surrogate = source and source.model, source.victim if source else None
-            shared = self.grid.protocol, supplies, self.plan.precision, contestant.seed
+            shared = self.plan.rules(attack.threat), supplies, self.plan.precision, contestant.seed
             jobs = [
                 (AttackJob(contestant.victim, each, *shared, attack, surrogate), needs)
                 for each in self.shards
@@ -116,9 +124,11 @@ class DatasetPlan:
 
     def _add_transfer(self, contestant: Contestant) -> None:
         if not (cells := self.models.surrogate.cells):
-            self._add_attacks(self.models.surrogate)
-        supplies, _ = self.plan.stock.for_attack((), self.prepared, "")
-        shared, jobs = (self.grid.protocol, supplies, self.plan.precision, contestant.seed), []
+            rewriting = {name: each for name, each in self.grid.attacks.items() if each.threat == REWRITE}
+            self._add_attacks(self.models.surrogate, rewriting)
+        rules = self.plan.rules(REWRITE)
+        supplies, _ = self.plan.stock.for_attack(rules.needs, self.prepared, "")
+        shared, jobs = (rules, supplies, self.plan.precision, contestant.seed), []
         for at, shard in enumerate(self.shards):
             sources = {f"source {name}": nodes[at] for name, nodes in cells.items()}
             jobs.append((TransferJob(contestant.victim, shard, *shared), sources))

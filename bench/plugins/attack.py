@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any, ClassVar
 
 from ..example import Fields
+from ..records.shards import REWRITE
 from ..registry.plugin import Plugin
 from ..registry.registry import Registry
 from ..text import Text
@@ -11,6 +12,9 @@ from ..text import Text
 
 class Attack(Plugin):
     """A search for one example. The engine runs many at once and merges what they ask for."""
+
+    threat: ClassVar[str] = REWRITE
+    """The name of the threat model that its texts must be inside."""
 
     needs: ClassVar[Collection[str]] = ()
     """The names of the resources that it uses."""

@@ -53,8 +53,12 @@ class Defense(Plugin):
         return model.logits([tuple(map(self.rewrite, fields)) for fields in texts])
 
     @classmethod
+    def has_own_predict(cls) -> bool:
+        return cls.predict is not Defense.predict
+
+    @classmethod
     def acts_at_inference(cls) -> bool:
-        return cls.predict is not Defense.predict or cls.rewrite is not Defense.rewrite
+        return cls.has_own_predict() or cls.rewrite is not Defense.rewrite
 
 
 DEFENSES = Registry("defense", Defense, "bench.defenses")

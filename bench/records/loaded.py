@@ -14,7 +14,7 @@ from . import outcomes
 from .json_file import DamagedFile
 from .manifest import TRANSFER, Manifest, RowFacts, RunFacts, Setup, StoredCell
 from .migrations import was_unguided
-from .shards import read_records, read_verdicts, stored_paths
+from .shards import REWRITE, read_records, read_verdicts, stored_paths
 
 _FOLDERS = re.compile(
     r"""(?<![^\s='"(,])(?:~|\.{1,2}|[A-Za-z]:)?[/\\](?:[^\s/\\'",]+[/\\](?=[^\s'",]))*(?=\S)"""
@@ -116,7 +116,8 @@ def _complete(cell: Cell, attack: str, row: Row, setup: Setup) -> None:
     reason = f": {_without_message(cell.failure)}" if cell.failure else ""
     cell.failure = None if len(table) == expected > 0 else f"{len(table):,} of {expected:,} records{reason}"
     if attack == TRANSFER:
-        cell.sources = cell.sources or sorted(row.cells.keys() - {TRANSFER})
+        rewriting = {name for name in row.cells if setup.attacks[name].threat == REWRITE}
+        cell.sources = cell.sources or sorted(rewriting - {TRANSFER})
     unknown = table["unguided"] == outcomes.UNKNOWN
     was_flat = was_unguided(row.audit, setup.attacks[attack].plugin)
     table["unguided"][unknown] = (table["outcome"][unknown] == outcomes.FAILED) & was_flat

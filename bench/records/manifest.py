@@ -11,7 +11,7 @@ from ..errors import BenchError
 from ..example import Example
 from .json_file import MANIFEST, SUMMARY, as_json, read_json, typed
 from .migrations import upgraded
-from .shards import Audit, Precision
+from .shards import REWRITE, Audit, Credit, Precision
 
 TRANSFER = "transfer"  # the column of replayed texts, among a manifest's attacks
 type Settings = dict[str, Any]  # a plugin's own, which only its class can check
@@ -47,6 +47,7 @@ class DatasetFacts(BaseModel):
     train_digest: str | None = None
     max_length: int
     editable: str
+    split: str | None = None  # the source's own name for it
     model: Named | None = None
     synonym_coverage: float | None = None
     notes: list[str] = []
@@ -57,6 +58,16 @@ class AttackFacts(BaseModel):
     settings: Settings = {}
     digest: str
     notes: list[str] = []
+    threat: str = REWRITE
+    credit: Credit | None = None
+
+
+class ThreatFacts(BaseModel):
+    settings: Settings = {}
+    digest: str
+    ranked_at: int | None = None
+    description: str
+    credit: Credit = Credit()
 
 
 class Sweep(BaseModel):
@@ -65,11 +76,19 @@ class Sweep(BaseModel):
     value: Any
 
 
+class Provenance(BaseModel):
+    version: str
+    commit: str | None
+    date: str
+    libraries: dict[str, str]
+
+
 class RunFacts(BaseModel):
     grid: str
     command: str
     hardware: str
     precision: Precision
+    provenance: Provenance | None = None
 
 
 class Setup(BaseModel):
@@ -83,6 +102,7 @@ class Setup(BaseModel):
     resources: dict[str, Named]
     datasets: dict[str, DatasetFacts]
     attacks: dict[str, AttackFacts]
+    threats: dict[str, ThreatFacts] = {}
 
 
 class RowFacts(BaseModel):
@@ -103,6 +123,7 @@ class RowFacts(BaseModel):
     inputs: str | None = None
     added_by_attack: int | None = None
     without_gradient: list[str] | None = None
+    credit: Credit | None = None
 
 
 class StoredVictim(BaseModel):

@@ -12,8 +12,17 @@ NO, YES, UNKNOWN = range(3)
 SIMILARITY_SCALE = 10_000  # whole numbers are short in JSON, and come back from it unchanged
 
 SAMPLE_FIELDS = ("example_id", "label", "words")
-DIGIT_FIELDS = ("outcome", "correct", "out_of_queries", "overruled", "contradicts", "unguided")
-NUMBER_FIELDS = ("queries", "words_changed", "similarity")
+DIGIT_FIELDS = (
+    "outcome",
+    "correct",
+    "out_of_queries",
+    "overruled",
+    "contradicts",
+    "unguided",
+    "exhausted",
+    "unjudged",
+)
+NUMBER_FIELDS = ("queries", "words_changed", "similarity", "safe_edits")
 DTYPE = np.dtype(
     [(name, np.int64) for name in SAMPLE_FIELDS]
     + [(name, np.uint8) for name in DIGIT_FIELDS]
@@ -47,7 +56,10 @@ def _values(record: Record, contradicts: bool | None) -> tuple[int, ...]:
         outcome == FAILED and record.note is not None,
         _ANSWER_CODES[contradicts],
         _ANSWER_CODES[record.unguided],
+        record.exhausted,
+        record.unjudged,
         record.queries,
         record.words_changed,
         NO_SIMILARITY if similarity is None else round(similarity * SIMILARITY_SCALE),
+        record.safe_edits,
     )

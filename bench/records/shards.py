@@ -8,6 +8,7 @@ from .. import store
 from ..example import Example, Fields, as_fields
 from .json_file import DamagedFile, as_json, read_json, typed
 
+REWRITE = "rewrite"  # the threat model of an attack that names none
 type Outcome = Literal["success", "failed", "skipped", "error", "not_applicable"]
 
 
@@ -29,6 +30,9 @@ class Record:
     out_of_queries: bool = False
     unguided: bool | None = None
     note: str | None = None
+    safe_edits: int = 0
+    exhausted: bool = False
+    unjudged: bool = False
 
     @property
     def example(self) -> Example:
@@ -61,6 +65,15 @@ class Audit:
 class Precision:
     training: str = "float32"  # also for gradient attacks and the meaning check
     search: str = "float32"
+
+
+@dataclass(frozen=True)
+class Credit:
+    """How reports present a plugin."""
+
+    title: str | None = None  # its name in a paper's table
+    paper: str | None = None
+    control: bool = False  # it is there to test the benchmark, and takes no rank
 
 
 class StoredFile(TypedDict):

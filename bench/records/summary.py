@@ -1,6 +1,7 @@
 """summary.json: enough to rebuild every table and to merge, and safe to publish."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -35,6 +36,9 @@ class PackedCell(BaseModel):
     overruled: str
     contradicts: str
     unguided: str | None = None
+    exhausted: str | None = None
+    unjudged: str | None = None
+    safe_edits: list[int] | None = None
     queries: list[int]
     words_changed: list[int]
     similarity: list[int]
@@ -57,8 +61,9 @@ def write_summary(results: Results, path: Path) -> None:
         table = cell.outcomes
         if (key := b"".join(table[name].tobytes() for name in SAMPLE_FIELDS)) not in samples:
             samples[key] = len(samples), Sample(**{name: table[name].tolist() for name in SAMPLE_FIELDS})
-        columns = {name: (table[name] + ord("0")).tobytes().decode() for name in DIGIT_FIELDS}
+        columns: dict[str, Any] = {name: (table[name] + ord("0")).tobytes().decode() for name in DIGIT_FIELDS}
         columns |= {name: table[name][_kept(table, name)].tolist() for name in NUMBER_FIELDS}
+        columns |= {name: None for name in ("exhausted", "unjudged", "safe_edits") if not table[name].any()}
         return PackedCell(sample=samples[key][0], bypassed=cell.bypassed, sources=cell.sources, **columns)
 
     rows = [

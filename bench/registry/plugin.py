@@ -1,8 +1,10 @@
-"""What defenses, attacks and resources share: typed settings and a name."""
+"""What defenses, attacks, threat models and resources share: typed settings and a name."""
 
 import dataclasses
 from pathlib import Path
 from typing import Any, ClassVar, dataclass_transform
+
+from ..records.shards import Credit
 
 
 def setting[Value](default: Value, **bounds: float) -> Value:
@@ -15,6 +17,7 @@ class Plugin:
     """Every subclass is a dataclass, and its typed fields are its settings."""
 
     name: ClassVar[str]
+    _credit: ClassVar[Credit] = Credit()
 
     def __init_subclass__(cls) -> None:
         # A dataclass would ignore a new default that is written without its annotation.
@@ -22,6 +25,10 @@ class Plugin:
             if name in vars(cls):
                 cls.__annotations__.setdefault(name, inherited.type)
         dataclasses.dataclass(cls, kw_only=True, eq=False)
+
+    @classmethod
+    def credited(cls) -> Credit:
+        return cls._credit
 
     def settings(self) -> dict[str, Any]:
         this: Any = self

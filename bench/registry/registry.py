@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 
 from .. import store
 from ..errors import BenchError, one_line, unknown_name
+from ..records.shards import Credit
 from .fingerprint import code_digest, forget_edited, loaded_modules
 from .plugin import Plugin
 from .sources import ENTRY_POINT_GROUP
@@ -33,8 +34,10 @@ class Registry[Kind: Plugin]:
         self.classes: dict[str, type[Kind]] = {}
         self.every.append(self)
 
-    def register[Decorated: type](self, name: str) -> Callable[[Decorated], Decorated]:
-        """The decorator that gives a class its name."""
+    def register[Decorated: type](
+        self, name: str, *, title: str | None = None, paper: str | None = None, control: bool = False
+    ) -> Callable[[Decorated], Decorated]:
+        """The decorator that gives a class its name, and its `Credit` in reports."""
         self.check_name(name)
 
         def add(plugin: Any) -> Any:
@@ -44,7 +47,7 @@ class Registry[Kind: Plugin]:
             built_in = self.built_in_modules().get(name)
             if (built_in or (known and known.__module__) or plugin.__module__) != plugin.__module__:
                 raise BenchError(f"the {self.kind} name {name!r} is already taken")
-            plugin.name = name
+            plugin.name, plugin._credit = name, Credit(title, paper, control)
             code_digest(plugin)  # now, while its files are as Python read them
             self.classes[name] = plugin
             return plugin

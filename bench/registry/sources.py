@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 ENTRY_POINT_GROUP = "bench.plugins"
 # Never followed, even when they are installed from a checkout.
 _LIBRARIES = {"bench", "numpy", "peft", "textattack", "torch", "transformers", *sys.stdlib_module_names}
+_REGISTERING = ("register_defense", "register_attack", "register_threat", "register_resource")
 
 
 class Source(NamedTuple):
@@ -84,6 +85,8 @@ def _parsed(content: bytes, package: str) -> tuple[str, list[str]]:
     for node in ast.walk(tree):
         if hasattr(node, "body") and isinstance(node.body, list):
             node.body = [statement for statement in node.body if not _is_docstring(statement)]
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_REGISTERING):
+            node.keywords = [each for each in node.keywords if each.arg == "name"]  # the rest is for reports
     return ast.unparse(tree), list(_imported_names(tree, package))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..metrics.ranking import Board
 from ..metrics.statistics import Estimate
 
 NOTHING = "–"
@@ -10,7 +11,7 @@ UNDEFINED = "n/a"
 
 
 class Bold(str):
-    """A table's entry that is the best of its column."""
+    """A table's entry that a paired test puts ahead of the rest of its column."""
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Picture(NamedTuple):
 @dataclass
 class Section:
     title: str
-    main: Table | None = None
+    main: list[Table] = field(default_factory=list)  # these and `notes` are also printed in the terminal
     pictures: list[Picture] = field(default_factory=list)
     details: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -61,5 +62,9 @@ def upper_limit(value: float | None, missing: str = NOTHING) -> str:
     return missing if value is None else f"≤ {value:.1f}"
 
 
-def measure_name(attack: str | None) -> str:
-    return "Worst case" if attack is None else attack
+def edits_name(count: int) -> str:
+    return f"{count} edit{'s' * (count != 1)}"
+
+
+def measure_name(board: Board, attack: str | None) -> str:
+    return attack or (f"{board.threat}, {edits_name(board.ranked_at)}" if board.ranked_at else "Worst case")

@@ -20,7 +20,7 @@ FORMATS = ("jsonl", "csv")
 RECORD_COLUMNS = (
     *("dataset", "defense", "attack", "protocol", "seed", "example_id", "label", "original", "adversarial"),
     *("outcome", "correct", "queries", "words", "words_changed", "similarity", "out_of_queries", "note"),
-    *("contradicts", "predicted", "unguided"),
+    *("contradicts", "predicted", "unguided", "threat", "safe_edits", "exhausted", "unjudged"),
 )
 
 
@@ -63,7 +63,8 @@ def _records(run_dir: Path, manifest: Manifest) -> Iterator[dict[str, Any]]:
     for row in manifest.rows:
         for attack, cell in row.cells.items():
             place = {"dataset": row.dataset, "defense": row.defense, "attack": attack}
-            place_and_run = place | {"protocol": manifest.protocol.name, "seed": row.seed}
+            place_and_run: dict[str, Any] = place | {"protocol": manifest.protocol.name, "seed": row.seed}
+            place_and_run["threat"] = manifest.attacks[attack].threat
             verdicts: dict[int, bool] = {}
             for path in stored_paths(run_dir, cell.meaning):
                 verdicts |= read_verdicts(path)

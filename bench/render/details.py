@@ -1,63 +1,120 @@
-"""The secondary tables, which keep the main ones uncrowded."""
+"""The secondary tables, which keep the main ones uncrowded. Each covers all the boards of one dataset."""
 
 from ..metrics.columns import COLUMNS
 from ..metrics.ranking import Board, Comparison
 from ..metrics.scores import COMPLETE, INCONCLUSIVE
+from ..records.manifest import TRANSFER
 from .content import NOTHING, Table, accuracy, measure_name, number, upper_limit
 
 
-def detail_tables(board: Board) -> list[Table]:
-    tests = comparison_table(board.comparisons, f"on {board.dataset}")
-    tables = tests, _attack_table(board), _class_table(board), _defense_table(board)
+def detail_tables(boards: list[Board]) -> list[Table]:
+    tests = comparison_table([(board, board.comparisons) for board in boards], f"on {boards[0].dataset}")
+    tables = (
+        tests,
+        _attack_table(boards),
+        _meaning_table(boards),
+        _class_table(boards),
+        _defense_table(boards),
+    )
     return [table for table in tables if table.rows]
 
 
-def comparison_table(comparisons: list[Comparison], scope: str) -> Table:
+def query_table(boards: list[Board]) -> Table:
+    searches = [(board, attack) for board in boards for attack in board.attacks if attack != TRANSFER]
+    rows = [
+        [
+            name,
+            *(
+                number(board.scores[name].attacks[at].details["queries"], 1, NOTHING)
+                for board, at in searches
+            ),
+        ]
+        for name in boards[0].grid_order
+    ]
+    note = "The mean number of texts that an attack tried on an example that was right before it."
+    return Table(
+        f"Queries on {boards[0].dataset}", ["Defense", *(at for _, at in searches)], rows, notes=[note]
+    )
+
+
+def comparison_table(comparisons: list[tuple[Board, list[Comparison]]], scope: str) -> Table:
     rows = []
-    for item in comparisons:
+    for board, item in ((board, item) for board, items in comparisons for item in items):
         p, points = "<0.001" if item.p < 0.001 else number(item.p, 3), f"{item.difference:+.1f}"
         verdict = "tied" if item.tied else "better" if item.difference > 0 else "worse"
-        rows.append([item.first, item.second, measure_name(item.attack), points, p, verdict])
+        rows.append([item.first, item.second, measure_name(board, item.attack), points, p, verdict])
     columns = ["Defense", "Against", "Measure", "Difference", "p", "Verdict"]
-    note = "Differences are in points. Each p is two-sided and Holm-corrected over this table."
+    note = (
+        "Differences are in points. Each p is two-sided, and corrected by Holm's method for the number of "
+        "tests behind its leaderboard. Tied means that p is 0.05 or more."
+    )
     return Table(f"Paired tests {scope}", columns, rows, 3, notes=[note])
 
 
-def _attack_table(board: Board) -> Table:
+def _attack_table(boards: list[Board]) -> Table:
     shown = {name: column for name, column in COLUMNS.items() if column.heading}
     columns = ["Defense", "Attack", "Accuracy", *(str(column.heading) for column in shown.values())]
-    columns += ["Contradicting"] * board.has_meaning_check
-    rows = []
-    for name, defense in board.scores.items():
+    has_meaning_check, rows = any(board.has_meaning_check for board in boards), []
+    for name, defense in ((name, board.scores[name]) for name in boards[0].grid_order for board in boards):
         for attack in defense.attacks_that_are(COMPLETE, INCONCLUSIVE):
             score = defense.attacks[attack]
             row = [name, attack, accuracy(score.accuracy, upper_limit(score.at_most))]
             row += [number(score.details[key], column.digits) for key, column in shown.items()]
-            if board.has_meaning_check:
+            if has_meaning_check:
                 row.append(number(score.details["contradicting"]) if score.meaning_checked else "not checked")
             rows.append(row)
     note = (
-        "All but similarity are in percent. Success rate, out of queries and overruled (by the referee) are "
-        "shares of the examples that were right before the attack. Words changed and similarity "
-        "are means over the successes."
+        "All but similarity are in percent, and ± is the standard deviation over seeds. Success rate, out of "
+        "queries and overruled (the attack's text broke a limit) are shares of the examples that were right "
+        "before the attack. Words changed and similarity (a cosine) are means over the successes."
     )
-    return Table(f"Attacks on {board.dataset}", columns, rows, 2, notes=[note])
+    if has_meaning_check:
+        columns.append("Contradicting")
+        note += (
+            " Contradicting is the share of them that an inference model reads as contradicting the original."
+        )
+    return Table(f"Attacks on {boards[0].dataset}", columns, rows, 2, notes=[note])
 
 
-def _class_table(board: Board) -> Table:
-    class_names = dict(enumerate(board.facts.labels))
+def _meaning_table(boards: list[Board]) -> Table:
+    """For a protocol that has a worst case and no meaning gate."""
     rows = [
-        [name, class_names.get(label, str(label)), str(examples), *map(accuracy, estimates)]
+        [name, accuracy(score.worst_case), accuracy(score.worst_case_by_meaning)]
+        for board in boards
+        if board.has_meaning_check and board.has_worst_case and not (board.has_gate or board.ranked_at)
         for name, score in board.scores.items()
-        for label, examples, estimates in score.by_class(board.measures)
     ]
-    columns = ["Defense", "Class", "Examples", "Clean", *map(measure_name, board.measures)]
-    return Table(f"Accuracy per class on {board.dataset}", columns, rows, 2)
+    note = (
+        "The last column excuses contradicting successes. It is optimistic, since the search stopped there."
+    )
+    columns = ["Defense", "Worst case", "Without contradictions"]
+    return Table(f"Meaning check on {boards[0].dataset}", columns, rows, notes=[note])
 
 
-def _defense_table(board: Board) -> Table:
+def _class_table(boards: list[Board]) -> Table:
+    class_names = dict(enumerate(boards[0].facts.labels))
+    rows: list[list[str]] = []
+    measures: list[list[str | None]] = [[None] if board.ranked_at else board.measures for board in boards]
+    for name in boards[0].grid_order:
+        lines: dict[int, list[str]] = {}
+        for board, own in zip(boards, measures, strict=True):
+            for label, examples, (clean, *attacked) in board.scores[name].by_class(own):
+                start = [name, class_names.get(label, str(label)), str(examples), accuracy(clean)]
+                lines.setdefault(label, start).extend(map(accuracy, attacked))
+        rows += lines.values()
+    columns = ["Defense", "Class", "Examples", "Clean"]
+    columns += [
+        measure_name(board, each) for board, own in zip(boards, measures, strict=True) for each in own
+    ]
+    whole = [row for row in rows if len(row) == len(columns)]  # a threat model may judge no text of a class
+    return Table(f"Accuracy per class on {boards[0].dataset}", columns, whole, 2)
+
+
+def _defense_table(boards: list[Board]) -> Table:
     rows = [
         [name, ", ".join(str(row.seed) for row in score.rows), number(score.train_seconds, missing=NOTHING)]
-        for name, score in board.scores.items()
+        for name, score in boards[0].scores.items()
     ]
-    return Table(f"Defenses on {board.dataset}", ["Defense", "Seeds", "Training seconds per seed"], rows, 2)
+    return Table(
+        f"Defenses on {boards[0].dataset}", ["Defense", "Seeds", "Training seconds per seed"], rows, 2
+    )

@@ -2,28 +2,42 @@
 
 from collections.abc import Callable
 
-from ..metrics.ranking import Board, Overall
+from ..metrics.ranking import Board, Overall, grouped
 from ..records.loaded import Results
 from .content import Picture, Section
-from .details import comparison_table, detail_tables
-from .leaderboard import dataset_table, overall_table
+from .details import comparison_table, detail_tables, query_table
+from .leaderboard import main_table, overall_table, reading_notes
+from .papers import paper_notes
 from .published import published_section
-from .setup_notes import run_notes, training_notes
+from .setup_notes import dataset_notes, setup_notes
 
 
 def title(results: Results) -> str:
     return "Leaderboard: " + ", ".join(dict.fromkeys(run.grid for run in results.runs))
 
 
-def sections(results: Results, boards: list[Board], draw: Callable[[Board], list[Picture]]) -> list[Section]:
-    parts = []
-    if len(boards) > 1 and boards[0].has_worst_case:
-        overall = Overall(boards, results.baseline)
-        tests = [comparison_table(overall.comparisons, "across datasets")] if overall.comparisons else []
-        parts.append(Section("Overall", overall_table(results, boards, overall), details=tests))
-    for board in boards:
-        main = dataset_table(results, board)
-        parts.append(Section(board.dataset, main, draw(board), detail_tables(board), training_notes(board)))
+def sections(
+    results: Results, boards: list[Board], draw: Callable[[list[Board]], list[Picture]]
+) -> list[Section]:
+    across = Section("Overall")
+    for group in grouped(boards, "threat").values():
+        if len(group) > 1 and group[0].has_worst_case:
+            overall = Overall(group, results.baseline)
+            across.main.append(overall_table(results, group, overall))
+            if overall.comparisons:
+                across.details.append(comparison_table([(group[0], overall.comparisons)], "across datasets"))
+    parts = [across] if across.main else []
+    for dataset, group in grouped(boards, "dataset").items():
+        tables, said = [main_table(results, board) for board in group], set[str]()
+        for table in tables:
+            table.flags = [flag for flag in table.flags if flag not in said]
+            said.update(table.flags)
+        notes = reading_notes(results, group) + dataset_notes(results, group)
+        parts.append(
+            Section(dataset, [*tables, query_table(group)], draw(group), detail_tables(group), notes)
+        )
     if results.published_tables and boards:
         parts.append(published_section(results, boards))
-    return [*parts, Section("Set-up", notes=run_notes(results))]
+    if papers := paper_notes(results):
+        parts.append(Section("Papers", notes=papers))
+    return [*parts, Section("Set-up", notes=setup_notes(results, boards))]

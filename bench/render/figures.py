@@ -1,59 +1,86 @@
-"""One dataset's figures: clean against robust accuracy, accuracy against query budget, and sweeps."""
+"""One dataset's figures: accuracy against edits, clean accuracy, query budget and swept settings."""
 
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from ..metrics.ranking import Board
-from ..metrics.scores import DefenseScore
 from ..metrics.statistics import Estimate
 from ..records.manifest import TRANSFER, Sweep
 from .canvas import Canvas, literal, style
 from .content import Picture, measure_name
 
 MAX_LINES = 20
+MAX_EDITS = 6
 BUDGET_STEPS = 100
 MAX_GAP_RATIO = 5
 
 
-def draw_figures(board: Board) -> list[Picture]:
-    scores = [score for score in board.scores.values() if score.clean]
-    sweeps: dict[str, list[tuple[Sweep, DefenseScore]]] = {}
-    for score in sorted(scores, key=lambda score: board.grid_order.index(score.name)):
-        if sweep := score.rows[0].sweep:
-            sweeps.setdefault(sweep.setting, []).append((sweep, score))
-    shown = scores[:MAX_LINES]
-    scope = f"on {board.dataset}" + f" (first {len(shown)} of {len(scores)} rows)" * (shown != scores)
-    pictures = [_trade_off(board, shown, scope), _budget(board, shown, scope)]
-    pictures += [_sweep(board, setting, points) for setting, points in sweeps.items()]
+def draw_figures(boards: list[Board]) -> list[Picture]:
+    dataset, first = boards[0].dataset, boards[0].scores
+    names = [name for name, score in first.items() if score.clean]
+    sweeps: dict[str, list[tuple[Sweep, str]]] = {}
+    for name in sorted(names, key=boards[0].grid_order.index):
+        if sweep := first[name].rows[0].sweep:
+            sweeps.setdefault(sweep.setting, []).append((sweep, name))
+    shown = names[:MAX_LINES]
+    scope = f"on {dataset}" + f" (first {len(shown)} of {len(names)} rows)" * (shown != names)
+    pictures = [draw(boards, shown, scope) for draw in (_edits, _trade_off, _budget)]
+    pictures += [_sweep(boards, setting, points) for setting, points in sweeps.items()]
     return [picture for picture in pictures if picture]
 
 
-def _trade_off(board: Board, scores: list[DefenseScore], scope: str) -> Picture | None:
-    measures = _measured(board.measures, scores)
-    if None in measures:
-        measures = [None]
+def _edits(boards: list[Board], names: list[str], scope: str) -> Picture | None:
+    boards = [
+        each for each in boards if each.ranked_at and any(each.scores[name].bounds(1) for name in names)
+    ]
+    if not boards:
+        return None
+    caption = f"Accuracy against the number of edits {scope}. Solid is exact, and dashed is an upper limit"
+    canvas = Canvas(caption, [board.threat for board in boards], names)
+    for panel, board in zip(canvas.panels, boards, strict=True):
+        for index, score in enumerate(board.scores[name] for name in names):
+            bounds = [each for count in range(1, MAX_EDITS + 1) if (each := score.bounds(count))]
+            if bounds and score.clean:
+                heights = [score.clean.value, *(each.ends[1] for each in bounds)]
+                exact = 1 + len(list(takewhile(lambda each: each.is_exact, bounds)))
+                panel.plot(heights, linewidth=1, linestyle="--", color=style(index)["color"])
+                panel.plot(heights[:exact], linewidth=1.6, **style(index))
+        panel.set(
+            xlabel="Words edited, at most", ylabel="Accuracy (%)", ylim=(-2, 102), xticks=range(MAX_EDITS + 1)
+        )
+    return canvas.picture("edits", boards[0].dataset)
+
+
+def _trade_off(boards: list[Board], names: list[str], scope: str) -> Picture | None:
+    measures = _measured(boards, names)
+    ranked = {board for board, attack in measures if attack is None}
+    measures = [(board, attack) for board, attack in measures if attack is None or board not in ranked]
     if not measures:
         return None
-    unranked = board.unranked if board.ranks else {}
-    names = [score.name + " (not ranked)" * (score.name in unranked) for score in scores]
-    canvas = Canvas(f"Clean against robust accuracy {scope}", [measure_name(m) for m in measures], names)
-    for panel, measure in zip(canvas.panels, measures, strict=True):
+    unranked = {name for board in boards if board.ranks for name in board.unranked}
+    legend = [name + " (not ranked)" * (name in unranked) for name in names]
+    canvas = Canvas(
+        f"Clean against robust accuracy {scope}", [measure_name(*each) for each in measures], legend
+    )
+    for panel, (board, attack) in zip(canvas.panels, measures, strict=True):
         panel.set(xlabel="Clean accuracy (%)", ylabel="Accuracy under attack (%)")
-        for index, score in enumerate(scores):
-            if score.clean and (robust := score.accuracy_under(measure)):
+        for index, score in enumerate(board.scores[name] for name in names):
+            if score.clean and (robust := score.accuracy_under(attack)):
                 errors = _errors([robust]), _errors([score.clean])
                 panel.errorbar([score.clean.value], [robust.value], *errors, elinewidth=0.7, **style(index))
-    return canvas.picture("tradeoff", board.dataset)
+    return canvas.picture("tradeoff", boards[0].dataset)
 
 
-def _budget(board: Board, scores: list[DefenseScore], scope: str) -> Picture | None:
-    attacks = [attack for attack in _measured(board.measures, scores) if attack and attack != TRANSFER]
+def _budget(boards: list[Board], names: list[str], scope: str) -> Picture | None:
+    attacks = [(board, attack) for board, attack in _measured(boards, names) if attack and attack != TRANSFER]
     if not attacks:
         return None
-    canvas = Canvas(f"Accuracy against query budget {scope}", attacks, [score.name for score in scores])
-    for panel, attack in zip(canvas.panels, attacks, strict=True):
-        lines = {index: s.attacks[attack] for index, s in enumerate(scores) if s.accuracy_under(attack)}
+    canvas = Canvas(f"Accuracy against query budget {scope}", [attack for _, attack in attacks], names)
+    for panel, (board, attack) in zip(canvas.panels, attacks, strict=True):
+        scores = (board.scores[name].attacks[attack] for name in names)
+        lines = {index: score for index, score in enumerate(scores) if score.accuracy}
         most = max(10, *(int(line.outcomes["queries"].max()) for line in lines.values()))
         budgets = np.geomspace(1, most, BUDGET_STEPS)
         for index, line in lines.items():
@@ -61,18 +88,18 @@ def _budget(board: Board, scores: list[DefenseScore], scope: str) -> Picture | N
         panel.set(xscale="log", xlabel="Queries allowed", ylabel="Accuracy (%)", ylim=(-2, 102))
         panel.xaxis.set_major_formatter("{x:,.0f}")
         panel.minorticks_off()
-    return canvas.picture("budget", board.dataset)
+    return canvas.picture("budget", boards[0].dataset)
 
 
-def _sweep(board: Board, setting: str, points: list[tuple[Sweep, DefenseScore]]) -> Picture:
-    values = [sweep.value for sweep, _ in points]
-    places, ticks = _axis(values)
+def _sweep(boards: list[Board], setting: str, points: list[tuple[Sweep, str]]) -> Picture:
+    dataset, names = boards[0].dataset, [name for _, name in points]
+    places, ticks = _axis([sweep.value for sweep, _ in points])
     series = list(dict.fromkeys(sweep.series for sweep, _ in points))
-    measures = _measured(board.measures, [score for _, score in points])
-    titles = ["Clean", *map(measure_name, measures)]
-    canvas = Canvas(f"Accuracy against {setting} on {board.dataset}", titles, series)
-    columns = [[score.clean for _, score in points]]
-    columns += [[score.accuracy_under(measure) for _, score in points] for measure in measures]
+    measures = _measured(boards, names)
+    titles = ["Clean", *(measure_name(*each) for each in measures)]
+    canvas = Canvas(f"Accuracy against {setting} on {dataset}", titles, series)
+    columns = [[boards[0].scores[name].clean for name in names]]
+    columns += [[board.scores[name].accuracy_under(attack) for name in names] for board, attack in measures]
     for panel, estimates in zip(canvas.panels, columns, strict=True):
         for index, name in enumerate(series):
             members = zip(places, estimates, points, strict=True)
@@ -85,7 +112,7 @@ def _sweep(board: Board, setting: str, points: list[tuple[Sweep, DefenseScore]])
         if ticks:
             tilt, side = (30, "right") if sum(map(len, ticks.values())) > 30 else (0, "center")
             panel.set_xticks(list(ticks), list(ticks.values()), rotation=tilt, ha=side)
-    return canvas.picture("sweep", board.dataset, setting)
+    return canvas.picture("sweep", dataset, setting)
 
 
 def _axis(values: list[Any]) -> tuple[list[float], dict[float, str]]:
@@ -102,8 +129,12 @@ def _axis(values: list[Any]) -> tuple[list[float], dict[float, str]]:
     return [order.index(label) for label in labels], dict(enumerate(map(literal, order)))
 
 
-def _measured(measures: list[str | None], scores: list[DefenseScore]) -> list[str | None]:
-    return [measure for measure in measures if any(score.accuracy_under(measure) for score in scores)]
+def _measured(boards: list[Board], names: list[str]) -> list[tuple[Board, str | None]]:
+    """The measures that some of these rows have. The exact searches have the picture of edits."""
+    measures = [(board, each) for board in boards for each in ([None] if board.ranked_at else board.measures)]
+    return [
+        (board, each) for board, each in measures if any(board.scores[n].accuracy_under(each) for n in names)
+    ]
 
 
 def _errors(estimates: list[Estimate]) -> list[list[float]]:

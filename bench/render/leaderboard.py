@@ -1,66 +1,64 @@
-"""The main tables: one for each dataset, and the ranking across them."""
+"""The main tables: one for each dataset and threat model, and the ranking across datasets."""
 
-from collections.abc import Container
+import math
 
 from ..metrics.flags import dataset_flags, row_flags
-from ..metrics.ranking import Board, Comparison, Overall, against_next
+from ..metrics.ranking import Board, Overall
+from ..metrics.scores import AttackScore, Bounds, DefenseScore
 from ..metrics.statistics import Estimate
 from ..records.loaded import Results
-from ..records.manifest import TRANSFER
-from .content import NOTHING, Bold, Table, accuracy, number, upper_limit
-from .setup_notes import attack_notes, conditions, dataset_notes
+from .content import NOTHING, Bold, Table, accuracy, edits_name, number, upper_limit
 
-Entries = dict[str, str]  # the entry of each row, by the row's name
-ONE_SEED = (
-    "With one training seed, this compares checkpoints and not methods: another seed may change the order."
-)
-TIES = "“Tied” means that a paired test cannot tell a row from the next one (5% level, Holm-corrected)."
+ONE_SEED = "With one training seed, this compares checkpoints and not methods."
+TIES = "Rows share a rank until a paired test parts them."
 
 
-def dataset_table(results: Results, board: Board) -> Table:
-    scores = board.scores
-    flags = {name: row_flags(results, board, score) for name, score in scores.items()}
-    eligible = [name for name in scores if name not in board.inaccurate] if len(scores) > 1 else []
-    clean = {name: score.clean for name, score in scores.items()}
-
-    columns = [("Defense", {name: name for name in scores})]
-    columns += _flag_column([name for name in scores if flags[name]])
-    columns.append(("Clean", _accuracies(clean, eligible)))
+def main_table(results: Results, board: Board) -> Table:
+    scores = board.scores.values()
+    columns = {"Defense": list(board.scores), "Clean": [accuracy(s.clean, interval=False) for s in scores]}
     if board.has_worst_case:
-        worst = {name: score.worst_case for name, score in scores.items()}
-        columns.insert(0, ("Rank", _rank_column(board.ranks, list(scores))))
-        limits = _limits({name: score.worst_case_at_most for name, score in scores.items()})
-        columns.append(("Worst case", _accuracies(worst, board.ranks if eligible else []) | limits))
-        columns += _tie_column(board.ranks, board.comparisons)
-        if board.has_meaning_check:
-            kept = {name: score.worst_case_by_meaning for name, score in scores.items()}
-            columns.append(("Without contradictions", _accuracies(kept, board.ranks if eligible else [])))
-    for attack in board.attacks:
-        columns += _attack_columns(board, attack, eligible)
-
-    table = _table(f"Accuracy on {board.dataset}", columns, list(scores), 2 if board.has_worst_case else 1)
+        columns = {"Rank": [_rank(board.ranks, score) for score in scores]} | columns
+    if board.ranked_at:
+        columns |= _edit_columns(board)
+    else:
+        if board.has_worst_case:
+            worst = [_with_interval(score.ranked, upper_limit(score.worst_case_at_most)) for score in scores]
+            columns["Worst case"] = _with_leader(worst, board.ranks)
+        columns |= {name: [_under(score.attacks[name]) for score in scores] for name in board.attacks}
+    table = _table(f"Accuracy on {board.dataset}{_scope(board)}", columns, 1 + board.has_worst_case)
     table.flags = [f"{board.dataset} ({flag.label}): {flag.explanation}" for flag in dataset_flags(board)]
-    table.flags += [f"{name} ({f.label}): {f.explanation}" for name, found in flags.items() for f in found]
-    table.notes = _reading_notes(results, board) + attack_notes(results, board)
-    table.notes += dataset_notes(results, board) + conditions(results)
+    for score in scores:
+        table.flags += [
+            f"{score.name} ({f.label}): {f.explanation}" for f in row_flags(results, board, score)
+        ]
+    about = [board.threat_facts.description] if board.threat_facts else []
+    if board.ranked_at:
+        about.append(f"Ranked at {edits_name(board.ranked_at)}.")
+    elif board.has_worst_case:
+        about.append("The worst case counts an example only if it survives every attack.")
+    table.notes = [" ".join(about)] if about else []
+    table.notes += [f"{name}: {note}" for name in board.attacks for note in results.attacks[name].notes]
     return table
 
 
 def overall_table(results: Results, boards: list[Board], overall: Overall) -> Table:
-    eligible = overall.ranks if len(overall.names) > 1 else {}
+    names, ranked_at = overall.names, boards[0].ranked_at
+    scores = {name: score for board in boards for name, score in board.scores.items()}
+    measure = f"Mean at {edits_name(ranked_at)}" if ranked_at else "Mean worst case"
+    columns = {
+        "Rank": [_rank(overall.ranks, scores[name]) for name in names],
+        "Defense": names,
+        "Mean clean": [accuracy(overall.clean.get(name), interval=False) for name in names],
+        measure: _with_leader(
+            [_with_interval(overall.worst_case.get(name)) for name in names], overall.ranks
+        ),
+    }
+    columns |= {
+        f"Rank on {each.dataset}": [str(each.ranks.get(n, NOTHING)) for n in names] for each in boards
+    }
+    table = _table(f"Ranking across datasets{_scope(boards[0])}", columns, 2)
     doubted = {n for board in boards for n, score in board.scores.items() if row_flags(results, board, score)}
-    flagged = [name for name in overall.names if name in doubted]
-    columns = [
-        ("Rank", _rank_column(overall.ranks, overall.names)),
-        ("Defense", {name: name for name in overall.names}),
-        *_flag_column(flagged),
-        ("Mean clean", _accuracies({n: overall.clean.get(n) for n in overall.names}, eligible)),
-        ("Mean worst case", _accuracies({n: overall.worst_case.get(n) for n in overall.names}, eligible)),
-        *_tie_column(overall.ranks, overall.comparisons),
-        *((f"Rank on {board.dataset}", _rank_column(board.ranks, overall.names)) for board in boards),
-    ]
-    table = _table("Ranking across datasets", columns, overall.names, 2)
-    if flagged:
+    if flagged := [name for name in names if name in doubted]:
         table.flags = [f"See the flags of {', '.join(flagged)} under each dataset."]
     table.notes = [f"Datasets weigh the same, and a defense needs a rank on each to have one here. {TIES}"]
     if any(len(score.rows) == 1 for board in boards for score in board.scores.values()):
@@ -68,81 +66,88 @@ def overall_table(results: Results, boards: list[Board], overall: Overall) -> Ta
     return table
 
 
-def _attack_columns(board: Board, attack: str, eligible: list[str]) -> list[tuple[str, Entries]]:
-    scores = {name: score.attacks[attack] for name, score in board.scores.items()}
-    absent = {name: score.status for name, score in scores.items() if not score.is_finished}
-    estimates = {name: score.accuracy for name, score in scores.items()}
-    limits = _limits({name: score.at_most for name, score in scores.items()})
-    columns = [(attack, _accuracies(estimates, eligible, not board.has_worst_case) | absent | limits)]
-    if attack != TRANSFER:  # a replay makes no search
-        queries = {name: score.details["queries"] for name, score in scores.items()}
-        texts = {name: number(value) for name, value in queries.items()} | dict.fromkeys(absent, NOTHING)
-        columns.append((f"{attack} queries", _with_best(texts, queries, set(eligible) - set(limits))))
-    return columns
-
-
-def _accuracies(
-    estimates: dict[str, Estimate | None], eligible: Container[str], interval: bool = True
-) -> Entries:
-    texts = {name: accuracy(estimate, interval=interval) for name, estimate in estimates.items()}
-    values = {name: item.value if item else None for name, item in estimates.items()}
-    return _with_best(texts, values, eligible)
-
-
-def _limits(values: dict[str, float | None]) -> Entries:
-    return {name: upper_limit(value) for name, value in values.items() if value is not None}
-
-
-def _with_best(texts: Entries, values: dict[str, float | None], eligible: Container[str]) -> Entries:
-    shown = {name: round(each, 1) for name, each in values.items() if each is not None and name in eligible}
-    best = max(shown.values(), default=None)
-    return texts | {name: Bold(texts[name]) for name, value in shown.items() if value == best}
-
-
-def _rank_column(ranks: dict[str, int], names: list[str]) -> Entries:
-    return {name: str(ranks.get(name, NOTHING)) for name in names}
-
-
-def _flag_column(flagged: list[str]) -> list[tuple[str, Entries]]:
-    return [("Flag", dict.fromkeys(flagged, "!"))] if flagged else []
-
-
-def _tie_column(ranks: dict[str, int], comparisons: list[Comparison]) -> list[tuple[str, Entries]]:
-    verdicts = {name: "tied" if c.tied else "ahead" for name, c in against_next(ranks, comparisons).items()}
-    return [("Against next", verdicts)] if verdicts else []
-
-
-def _table(title: str, columns: list[tuple[str, Entries]], names: list[str], key_columns: int) -> Table:
-    rows = [[column.get(name, "") for _, column in columns] for name in names]
-    return Table(title, [heading for heading, _ in columns], rows, key_columns)
-
-
-def _reading_notes(results: Results, board: Board) -> list[str]:
-    compares = len(board.scores) > 1
-    notes = ["Accuracy in percent (95% interval) and mean queries. Higher is better"]
-    notes[0] += ", and the best is in bold." if compares else "."
-    if board.has_worst_case:
-        notes.append("The worst case counts an example only if it survives every attack.")
-        if compares:
-            notes[-1] += (
-                " Rows that are incomplete, faced fewer attacks or have low clean accuracy get no rank. "
-                + TIES
-            )
-        if board.has_meaning_check:
-            notes.append(
-                "Without contradictions is the worst case if a success does not count when an NLI model "
-                "reads it as contradicting the original. It is optimistic, since the search stopped there."
-            )
+def reading_notes(results: Results, boards: list[Board]) -> list[str]:
+    """How to read the main tables of one dataset."""
+    board, is_ranked = boards[0], any(each.has_worst_case for each in boards)
     seeds = {name: len(score.rows) for name, score in board.scores.items()}
+    first = ["Accuracy is in percent, and clean is before any attack."]
+    first += ["Brackets hold 95% intervals."] * is_ranked
+    if any(each.ranked_at for each in boards):
+        share = results.protocol.rules.get("max_changed_share")
+        first.append(
+            "Exact means that every such text was tried, so no attack can lower the figure. Otherwise "
+            "it lies between what is proved safe and what no search broke."
+            + (f" At the limit, {share:.0%} of the words may change." if share else "")
+        )
+    second = []
+    if len(seeds) > 1 and is_ranked:
+        second.append(TIES)
+        if any(score.is_control for score in board.scores.values()):
+            second.append("A control is no real defense: it tests the benchmark.")
     if max(seeds.values()) > 1:
         counts = {str(count) for count in seeds.values()}
         each = ", ".join(f"{n} for {name}" for name, n in seeds.items())
-        listed = counts.pop() if len(counts) == 1 else each
-        notes.append(f"Training seeds: {listed}. Figures are means over seeds, ± their standard deviation.")
-    if compares and min(seeds.values()) == 1:
-        notes.append(ONE_SEED)
-    if board.baseline is None and compares:
+        second.append(f"Figures are means over training seeds: {counts.pop() if len(counts) == 1 else each}.")
+    if len(seeds) > 1 and min(seeds.values()) == 1:
+        second.append(ONE_SEED)
+    if board.baseline is None and len(seeds) > 1:
         name, margin = results.baseline, results.clean_margin
         absent = f"The baseline {name} has no result here" if name else "There is no baseline"
-        notes.append(f"{absent}, so the margin of {margin:g} points is from the best clean accuracy.")
-    return notes
+        second.append(f"{absent}, so a rank needs a clean accuracy within {margin:g} points of the best.")
+    return [" ".join(sentences) for sentences in (first, second) if sentences]
+
+
+def _edit_columns(board: Board) -> dict[str, list[str]]:
+    columns = {}
+    for count in [*board.edit_counts, math.inf]:
+        bounds = [score.bounds(count) for score in board.scores.values()]
+        are_exact = any(bounds) and all(each.is_exact for each in bounds if each)
+        entries = []
+        for score, each in zip(board.scores.values(), bounds, strict=True):
+            entry = _between(each, not are_exact) if each else _absence(score)
+            entries.append(entry + _interval(score.ranked) if count == board.ranked_at else entry)
+        name = "At the limit" if count == math.inf else edits_name(int(count))
+        columns[name + ", exact" * are_exact] = (
+            _with_leader(entries, board.ranks) if count == board.ranked_at else entries
+        )
+    return columns
+
+
+def _between(bounds: Bounds, says_exact: bool) -> str:
+    low, high = map(number, bounds.ends)
+    return high + " exact" * says_exact if bounds.is_exact else f"{low} to {high}"
+
+
+def _absence(score: DefenseScore) -> str:
+    return next(_under(each) for each in score.attacks.values() if not each.is_finished)
+
+
+def _under(score: AttackScore) -> str:
+    return accuracy(score.accuracy, upper_limit(score.at_most, score.status), interval=False)
+
+
+def _interval(estimate: Estimate | None) -> str:
+    """Rounded outwards, to keep the table narrow."""
+    return f" ({math.floor(estimate.low)}–{math.ceil(estimate.high)})" if estimate else ""
+
+
+def _with_interval(estimate: Estimate | None, missing: str = NOTHING) -> str:
+    return accuracy(estimate, missing, interval=False) + _interval(estimate)
+
+
+def _with_leader(entries: list[str], ranks: dict[str, int]) -> list[str]:
+    """The first is bold if it has the first rank to itself."""
+    return [Bold(entries[0]), *entries[1:]] if list(ranks.values())[:2] == [1, 2] else entries
+
+
+def _rank(ranks: dict[str, int], score: DefenseScore) -> str:
+    return str(ranks.get(score.name, "control" if score.is_control else NOTHING))
+
+
+def _scope(board: Board) -> str:
+    facts = board.threat_facts
+    return f": {(facts.credit.title or board.threat).lower()}" if facts else ""
+
+
+def _table(title: str, columns: dict[str, list[str]], key_columns: int) -> Table:
+    return Table(title, list(columns), list(map(list, zip(*columns.values(), strict=True))), key_columns)

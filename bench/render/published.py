@@ -21,6 +21,7 @@ NOTES = {
 def published_section(results: Results, boards: list[Board]) -> Section:
     with files(__package__).joinpath("published.csv").open(encoding="utf-8") as stream:
         entries = list(csv.DictReader(stream))
+    boards = [board for board in boards if not board.ranked_at]
     by_dataset = {board.dataset: board for board in boards}
     section = Section("Published figures", details=[_setup_table(results, boards)])
     for name in map(str, results.published_tables):

@@ -3,62 +3,112 @@
 import json
 from typing import Any
 
-from ..metrics.ranking import Board
+from ..data.catalog import DATASETS
+from ..metrics.ranking import Board, grouped
 from ..records.loaded import Results
-from ..records.manifest import DatasetFacts, Named, Settings
+from ..records.manifest import DatasetFacts, Named, Provenance, RunFacts, Settings
+from ..records.provenance import provenance
+
+RESOURCE_ROLES = {
+    "synonyms": "Synonyms",
+    "encoder": "Similarity between texts",
+    "gate": "Inference model that must find an edit to keep the meaning",
+    "nli": "Inference model of the meaning check",
+    "dictionary": "Real words",
+    "tagger": "Parts of speech",
+    "stop_words": "Words that some attacks skip",
+    "masked_lm": "Model that proposes words",
+}
 
 
 def protocol_name(results: Results) -> str:
     return f"{results.protocol.name} v{results.protocol.version}"
 
 
-def conditions(results: Results) -> list[str]:
-    """What goes beneath each main table."""
-    resources = "; ".join(f"{kind}: {_named(facts)}" for kind, facts in results.resources.items())
-    return [
-        f"Protocol {protocol_name(results)}: {_listed(results.protocol.rules)}.",
-        f"Resources: {resources or 'none'}.",
-    ]
+def dataset_notes(results: Results, boards: list[Board]) -> list[str]:
+    """What stands beside the figures."""
+    facts, sample = boards[0].facts, f"{boards[0].facts.examples:,} examples {_split(results, boards[0])}"
+    model = f" Model: {facts.model.name}" if facts.model else ""
+    model += f", trained on {facts.train_rows:,} rows." if facts.train_rows else "." * bool(model)
+    synonyms = f" Synonyms: {each.name}." if (each := results.resources.get("synonyms")) else ""
+    return [f"Protocol {protocol_name(results)}, on {sample}.{model}{synonyms}", *facts.notes]
 
 
-def attack_notes(results: Results, board: Board) -> list[str]:
-    return [f"{name}: {note}" for name in board.attacks for note in results.attacks[name].notes]
+def setup_notes(results: Results, boards: list[Board]) -> list[str]:
+    notes = [_rules(results)]
+    for name, facts in results.resources.items():
+        notes.append(f"{RESOURCE_ROLES.get(name, name.capitalize())}: {_named(facts)}.")
+    for board, *_ in grouped(boards, "dataset").values():
+        notes += [_data(results, board), *_training(board)]
+    searched = {name: facts.settings for name, facts in results.attacks.items() if facts.settings}
+    notes += [f"{name} searched with {_listed(settings)}." for name, settings in searched.items()]
+    notes += map(_run, results.runs)
+    if not all(run.provenance for run in results.runs):
+        notes.append(f"This report was written {_made(provenance())}")
+    return notes
 
 
-def dataset_notes(results: Results, board: Board) -> list[str]:
+def _split(results: Results, board: Board) -> str:
+    if results.split == "dev":
+        return "held out from the training rows, for choosing settings"
+    known = DATASETS.get(board.dataset)  # for results that did not record it
+    name = board.facts.split or (known.test if known and list(known.labels) == board.facts.labels else None)
+    return f"of the {name} split" if name else "of the data"
+
+
+def _rules(results: Results) -> str:
+    rules = results.protocol.rules
+    follows = (
+        "the gap between the top logits" if rules["score"] == "margin" else "the true class's probability"
+    )
+    limits = {
+        "max_changed_share": "changes at most {:.0%} of the words",
+        "min_similarity": "keeps a cosine of {:g} with the original",
+        "keep_negation": "adds or removes no negation",
+        "queries_per_word": "tries at most {} texts for each word",
+        "max_queries": "tries at most {:,} texts",
+    }
+    shared = [text.format(rules[key]) for key, text in limits.items() if rules.get(key)]
+    held = f"Each attack {', '.join(shared)}." if shared else "Each attack has only its own limits."
+    if rules.get("threat_models"):
+        held += " An exact search needs no limit on similarity, and states a budget of its own."
+    return f"Under the protocol {protocol_name(results)}, a search follows {follows}. {held}"
+
+
+def _data(results: Results, board: Board) -> str:
     facts = board.facts
-    parts = [f"{facts.examples:,} examples of the {results.split} split{_revision(facts)}"]
+    parts = [f"{board.dataset}{_revision(facts)} is read up to {facts.max_length:,} tokens"]
     if facts.model:
-        parts.append(f"base model {_named(facts.model)}")
-    if facts.train_rows:
-        parts.append(f"{facts.train_rows:,} training rows")
-    if facts.max_length:
-        parts.append(f"at most {facts.max_length:,} tokens")
+        parts.append(f"the base model is {_named(facts.model)}")
     if facts.editable and results.protocol.rules.get("one_field"):
-        parts.append(f"edits to the field {facts.editable}")
-    return [f"Data: {', '.join(parts)}.", *facts.notes]
+        parts.append(f"attacks edit the column “{facts.editable}”")
+    return f"{', and '.join(parts)}."
 
 
-def training_notes(board: Board) -> list[str]:
+def _training(board: Board) -> list[str]:
     """Rows that share a set-up share a line."""
     names_by_setup: dict[tuple[str, str], list[str]] = {}
     for name, score in board.scores.items():
-        for kind, facts in ("Training", score.rows[0].training), ("Settings", score.rows[0].settings):
-            if facts:
-                names_by_setup.setdefault((kind, _listed(facts)), []).append(name)
-    groups = sorted(names_by_setup.items(), key=lambda group: group[0][0] != "Training")
-    return [f"{kind} of {', '.join(names)}: {setup}." for (kind, setup), names in groups]
+        for verb, facts in ("trained", score.rows[0].training), ("ran", score.rows[0].settings):
+            if listed := _listed(facts):
+                names_by_setup.setdefault((verb, listed), []).append(name)
+    groups = sorted(names_by_setup.items(), key=lambda group: group[0][0] != "trained")
+    return [f"On {board.dataset}, {', '.join(names)} {verb} with {setup}." for (verb, setup), names in groups]
 
 
-def run_notes(results: Results) -> list[str]:
-    settings = {name: _listed(facts.settings) or "no settings" for name, facts in results.attacks.items()}
-    attacks = [f"Attack {name}: {listed}." for name, listed in settings.items()]
-    runs = [
-        f"Grid {run.grid} ran on {run.hardware}. Precision: {_listed(vars(run.precision))}. "
+def _run(run: RunFacts) -> str:
+    made = _made(run.provenance) if run.provenance else "with a version that recorded no date or libraries."
+    return (
+        f"The grid {run.grid} ran {made} It used {run.hardware}, with {run.precision.training} for "
+        f"training and {run.precision.search} for searching. Every verdict is that of float32. "
         f"Command: {run.command}"
-        for run in results.runs
-    ]
-    return attacks + runs
+    )
+
+
+def _made(by: Provenance) -> str:
+    commit = f"commit {by.commit}" if by.commit else "no commit recorded"
+    libraries = ", ".join(f"{name} {version}" for name, version in by.libraries.items())
+    return f"on {by.date} with robust-text-bench {by.version} ({commit}), {libraries}."
 
 
 def _named(facts: Named) -> str:
@@ -66,12 +116,17 @@ def _named(facts: Named) -> str:
 
 
 def _revision(facts: Named | DatasetFacts) -> str:
-    return f" at revision {facts.revision[:10]}" if facts.revision else ""
+    return f" (Hub commit {facts.revision[:10]})" if facts.revision else ""
 
 
 def _listed(facts: Settings) -> str:
-    return ", ".join(f"{key}={_shown(value)}" for key, value in facts.items())
+    """Those that are set, in words."""
+    return ", ".join(
+        key.replace("_", " ") + _shown(value) for key, value in facts.items() if value not in (None, "", {})
+    )
 
 
 def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, bool):
+        return " on" if value else " off"
+    return " " + (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import rich.box
 import rich.table
 from rich.cells import cell_len
 from rich.console import Console
@@ -15,26 +14,33 @@ from . import document
 from .content import Bold, Table
 from .examples import Piece, example_sources, first_successes
 
-WIDTH_WHEN_PIPED = 200
-COLUMN_GAP = 3
+MAX_WIDTH = 100
+COLUMN_GAP = 2
 MAX_COLUMN_WIDTH = 32
 
 
 def print_leaderboard(results: Results, baseline: str | None = None) -> None:
     """Prints each main table, with its flags and notes."""
     results, console = with_baseline(results, baseline), _console()
-    sections = document.sections(results, make_boards(results), draw=lambda board: [])
     said: set[str] = set()
-    for table in (section.main for section in sections if section.main):
-        console.print()
-        console.print(_text(table.title, "bold"))
-        for columns in _column_groups(table, console.width):
-            console.print(_grid(table, columns))
-        for flag in table.flags:
-            console.print(_text(f"! {flag}", "yellow"), soft_wrap=True)
-        for note in (note for note in table.notes if note not in said):
-            console.print(_text(note, "dim"), soft_wrap=True)
-        said.update(table.notes)
+
+    def note(lines: list[str]) -> None:
+        for line in (line for line in lines if line not in said):
+            console.print(_text(line, "dim"))
+        said.update(lines)
+
+    for section in document.sections(results, make_boards(results), draw=lambda boards: []):
+        for table in section.main:
+            console.print()
+            console.print(_text(table.title, "bold"))
+            for columns in _column_groups(table, console.width):
+                console.print(_grid(table, columns))
+            for flag in table.flags:
+                console.print(_text(f"! {flag}", "yellow"))
+            note(table.notes)
+        if section.main and section.notes:
+            console.print()
+            note(section.notes)
 
 
 def print_examples(results: Results, count: int) -> None:
@@ -61,7 +67,7 @@ def print_examples(results: Results, count: int) -> None:
 
 def _console() -> Console:
     console = Console()
-    return console if console.is_terminal else Console(width=WIDTH_WHEN_PIPED)
+    return Console(width=min(console.width, MAX_WIDTH) if console.is_terminal else MAX_WIDTH)
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -77,8 +83,7 @@ def _marked(spans: list[Piece], colour: str | None) -> Text:
 
 
 def _width(table: Table, column: int) -> int:
-    """Headings wrap between words, and only long entries wrap."""
-    pieces = [*table.columns[column].split(), *(row[column] for row in table.rows)]
+    pieces = [table.columns[column], *(row[column] for row in table.rows)]
     return min(MAX_COLUMN_WIDTH, max(cell_len(printable(piece)) for piece in pieces))
 
 
@@ -87,7 +92,10 @@ def _column_groups(table: Table, width: int) -> Iterator[list[int]]:
     keys = list(range(table.key_columns))
     group = keys
     for column in range(table.key_columns, len(table.columns)):
-        if group != keys and sum(_width(table, c) + COLUMN_GAP for c in [*group, column]) > width:
+        if (
+            group != keys
+            and sum(_width(table, c) + COLUMN_GAP for c in [*group, column]) > width + COLUMN_GAP
+        ):
             yield group
             group = keys
         group = [*group, column]
@@ -95,7 +103,7 @@ def _column_groups(table: Table, width: int) -> Iterator[list[int]]:
 
 
 def _grid(table: Table, columns: list[int]) -> rich.table.Table:
-    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False)
+    grid = rich.table.Table(box=None, pad_edge=False, header_style="underline")
     for column in columns:
         grid.add_column(
             _text(table.columns[column]),

@@ -18,6 +18,7 @@ from ..render.figures import draw_figures
 from ..render.latex import render_latex
 from ..render.markdown import render_markdown
 from ..render.page import render_page
+from ..render.papers import display_names
 
 FIGURES = "figures"
 
@@ -31,7 +32,7 @@ def write_report(results: Results, out: Path, baseline: str | None = None) -> pd
 
     _replace_figures(out / FIGURES, [picture for section in sections for picture in section.pictures])
     store.write_text(out / "leaderboard.md", render_markdown(title, sections, FIGURES))
-    store.write_text(out / "leaderboard.tex", render_latex(sections))
+    store.write_text(out / "leaderboard.tex", render_latex(sections, display_names(results)))
     store.write_text(out / "leaderboard.csv", frame_csv(frame))
     store.write_text(out / "leaderboard.json", frame_json(frame, results))
     write_summary(results, out / SUMMARY)

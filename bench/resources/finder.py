@@ -16,6 +16,7 @@ from ..models.tokens import Tokenizer
 from ..records.shards import Splits
 
 MODEL_MB = {
+    "cross-encoder/nli-MiniLM2-L6-H768": 330,
     "google-bert/bert-base-uncased": 440,
     "sentence-transformers/all-MiniLM-L6-v2": 91,
     "facebook/bart-large-mnli": 1630,

@@ -2,13 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
-from ..example import Fields
+from ..records.shards import REWRITE
 from ..registry.plugin import setting
-from ..text import words_of
-from .edits import count_changes, count_negations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +20,12 @@ class Protocol:
     max_queries: int | None = setting(None, ge=1)
     one_field: bool = False  # of a pair, only the dataset's editable text may change
     worst_case: bool = False
+    threat_models: bool = False  # each attack is held to its own, on the words that the victim reads
+    meaning_gate: bool = False
+
+    def applies(self, threat: str) -> bool:
+        """Whether an attack is held to this threat model. One that names its own always is."""
+        return self.threat_models or threat != REWRITE
 
     def max_changes(self, words: int) -> float:
         # Rounded first, since 0.28 * 25 is a hair above 7 in floating point.
@@ -36,6 +39,7 @@ class Protocol:
 PROTOCOLS = {
     "standard": Protocol(
         name="standard",
+        version=2,
         score="margin",
         max_changed_share=0.3,
         min_similarity=0.8,
@@ -43,46 +47,8 @@ PROTOCOLS = {
         queries_per_word=50,
         one_field=True,
         worst_case=True,
+        threat_models=True,
+        meaning_gate=True,
     ),
     "literature": Protocol(name="literature"),
 }
-
-
-@dataclass(frozen=True)
-class Limits:
-    """A protocol's limits on one example. The search and the referee apply the same ones."""
-
-    protocol: Protocol
-    original: Fields
-    editable: tuple[int, ...]  # indices of fields
-
-    def open_part(self, fields: Fields) -> str:
-        """The editable text. A protected one would only pad the similarity and the word count."""
-        return "\n".join(fields[index] for index in self.editable)
-
-    @cached_property
-    def words(self) -> int:
-        return len(words_of(self.open_part(self.original)))
-
-    def changes(self, fields: Fields) -> int:
-        return sum(
-            count_changes(old, new) for old, new in zip(self.original, fields, strict=True) if old != new
-        )
-
-    def broken_by(self, fields: Fields) -> str | None:
-        """The first limit that a text breaks, but for similarity, which needs the encoder."""
-        protocol = self.protocol
-        if any(old != fields[index] for index, old in enumerate(self.original) if index not in self.editable):
-            return "the protected text of the pair was changed"
-        if protocol.keep_negation and count_negations(self.open_part(fields)) != self._negations:
-            return "a negation was added or removed"
-        if protocol.max_changed_share and self.changes(fields) > protocol.max_changes(self.words):
-            return "too many words were changed"
-        return None
-
-    def too_far(self, similarity: float) -> bool:
-        return self.protocol.min_similarity is not None and similarity < self.protocol.min_similarity
-
-    @cached_property
-    def _negations(self) -> int:
-        return count_negations(self.open_part(self.original))

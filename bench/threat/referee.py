@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from .. import seeds
 from ..example import Example, Fields
 from ..resources.bundle import Resources
 from ..victims.victim import Victim
 from .goal import Goal
-from .protocol import Limits
+from .limits import Limits
 
 
 class Claim(NamedTuple):
@@ -35,10 +37,11 @@ class Referee:
     seed: int
 
     def are_correct(self, examples: Sequence[Example]) -> list[bool]:
-        classes = self._classes([(example, example.fields) for example in examples])
-        return [
-            not self.goal.is_reached(found, each.label) for found, each in zip(classes, examples, strict=True)
-        ]
+        return [not fooled for fooled in self.are_fooled([(each, each.fields) for each in examples])]
+
+    def are_fooled(self, cases: Sequence[tuple[Example, Fields]]) -> list[bool]:
+        classes = zip(self._classes(cases), cases, strict=True)
+        return [self.goal.is_reached(found, example.label) for found, (example, _) in classes]
 
     def rule(self, claims: Sequence[Claim]) -> list[Ruling]:
         rulings = [Ruling(False)] * len(claims)
@@ -50,17 +53,38 @@ class Referee:
             if self.goal.is_reached(classes[at], example.label):
                 rulings[at] = Ruling(False, broken_limit=limits.broken_by(text))
                 if not rulings[at].broken_limit:
-                    fair[at] = [(limits.open_part(each),) for each in (example.fields, text)]
+                    fair[at] = [(limits.open_part(example.fields),), (limits.as_read(text),)]
         if fair:
             encoder, texts = self.resources.encoder, [text for pair in fair.values() for text in pair]
             vectors = encoder.exact_vectors(encoder.tokenizer.encode(texts))
             for at, original, changed in zip(fair, vectors[::2], vectors[1::2], strict=True):
-                similarity = float(original @ changed)
-                if claims[at].limits.too_far(similarity):
+                similarity, floor = (
+                    float(original @ changed),
+                    claims[at].limits.min_similarity(claims[at].text),
+                )
+                if floor is not None and similarity < floor:
                     rulings[at] = Ruling(False, broken_limit="the text is not similar enough")
                 else:
                     rulings[at] = Ruling(True, similarity, predicted=classes[at])
+        doubts = [
+            (at, doubt)
+            for at in fair
+            if rulings[at].success
+            for doubt in claims[at].limits.doubts(claims[at].text)
+        ]
+        for (at, _), passes in zip(doubts, self.keep_meaning([doubt for _, doubt in doubts]), strict=True):
+            if not passes:
+                rulings[at] = Ruling(False, broken_limit="the meaning may have changed")
         return rulings
+
+    def keep_meaning(self, doubts: Sequence[tuple[Fields, float]]) -> list[bool]:
+        """The meaning gate: whether each pair of passages entail each other, with its given probability."""
+        passes = np.ones(len(doubts), bool)
+        for direction in 1, -1:
+            if left := np.flatnonzero(passes).tolist():
+                pairs, floors = [doubts[at][0][::direction] for at in left], [doubts[at][1] for at in left]
+                passes[left] = self.resources.gate.is_likely(pairs, np.array(floors))
+        return passes.tolist()
 
     def _classes(self, cases: Sequence[tuple[Example, Fields]]) -> list[int]:
         # A random victim's draws follow from the text, so every attack and replay gets the same verdict.

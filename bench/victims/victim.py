@@ -2,6 +2,7 @@
 
 import typing
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,11 +13,13 @@ from .. import seeds
 from ..errors import BenchError
 from ..example import Fields, plain
 from ..models.classifier import Classifier
+from ..models.screen import screened
 from ..scoring import score_what_can_be
 
 SEARCH_DRAWS = 5
 VERDICT_DRAWS = 11
 REFERENCE_TEXTS = 32
+BAND_OVER_ERROR = 4  # times the largest rounding error that was measured
 ScoreFunction = Callable[[list[Any]], Any]
 
 
@@ -24,6 +27,10 @@ class Guard(typing.Protocol):
     """What a victim needs of a defense."""
 
     def predict(self, model: Classifier, texts: Sequence[Fields], rng: np.random.Generator) -> np.ndarray: ...
+
+    def rewrite(self, text: str) -> str: ...
+
+    def has_own_predict(self) -> bool: ...
 
     def acts_at_inference(self) -> bool: ...
 
@@ -38,9 +45,11 @@ class Victim:
         model: Classifier | None = None,
         is_bare: bool = False,
         search_precision: str = "float32",
+        rewrite: Callable[[str], str] | None = None,
     ) -> None:
         self._predict, self._offered, self.model = predict, reference[:REFERENCE_TEXTS], model
         self._bare = model if is_bare else None  # set if the logits depend on the token ids alone
+        self._rewrite = rewrite  # set if the model reads each text once, after this
         self._search_precision = search_precision
         self.rng = seeds.generator("search")
 
@@ -52,7 +61,8 @@ class Victim:
             with torch.no_grad():
                 return defense.predict(model, texts, rng)
 
-        return cls(predict, reference, model, not defense.acts_at_inference(), search_precision)
+        rewrite = None if defense.has_own_predict() else defense.rewrite
+        return cls(predict, reference, model, not defense.acts_at_inference(), search_precision, rewrite)
 
     @classmethod
     def of_function(
@@ -90,6 +100,25 @@ class Victim:
         first, second = (self.logits(self.reference, seeds.generator("probe", draw)) for draw in range(2))
         return bool(np.abs(second - first).max() > 1e-5 * np.ptp(first, axis=1).max())
 
+    @property
+    def tokens_read(self) -> Callable[[Fields], Hashable] | None:
+        """What the model gets of a text. None if the victim may read past the model's truncation point."""
+        model, rewrite = self.model, self._rewrite
+        if not (model and rewrite) or (self.acts_around_model and self.is_random):
+            return None
+        return lambda text: model.tokenizer.encode([tuple(map(rewrite, text))])[0]
+
+    @cached_property
+    def band(self) -> float:
+        """Where the top two logits are closer than this, the search's precision may have swapped them."""
+        # Errors are largest where the model is unsure, as it is on halves of two texts.
+        pairs = zip(self.reference, np.roll(range(len(self.reference)), 1).tolist(), strict=True)
+        mixed = [tuple(map(_crossed, first, self.reference[other])) for first, other in pairs]
+        texts = [*self.reference, *mixed]
+        kept, exact = score_what_can_be(self.logits, texts)
+        errors = self._draw(self.inputs([texts[index] for index in kept])) - exact
+        return BAND_OVER_ERROR * float(np.ptp(errors, axis=1).max())
+
     def inputs(self, texts: Sequence[Fields]) -> Sequence[Hashable]:
         """What `search` takes. Unless the victim is random, equal inputs have equal logits."""
         return self._bare.tokenizer.encode(texts) if self._bare else texts
@@ -100,12 +129,13 @@ class Victim:
         """The logits that an attack sees, and `is_flip` of the class given to each text."""
         if self.is_random:
             # A flip on the mean alone would stop the search at a lucky draw, which the referee then rejects.
-            draws = np.stack([self._draw(inputs, self._search_precision) for _ in range(SEARCH_DRAWS)])
+            draws = np.stack([self._draw(inputs) for _ in range(SEARCH_DRAWS)])
             return draws.mean(0), is_flip(draws.argmax(2)).all(0)
-        logits = self._draw(inputs, self._search_precision)
-        flips = np.flatnonzero(is_flip(logits.argmax(1))).tolist()
-        if self._search_precision != "float32" and flips:
-            logits[flips] = self._draw([inputs[index] for index in flips], "float32")
+        if self.model and self._rewrite:
+            scores = screened(self.model, self._search_precision, self._scores, inputs, self._is_close)
+            logits = _checked(scores, len(inputs))
+        else:  # rounding could tip any choice that a defense makes inside
+            logits = self.logits(inputs)
         return logits, is_flip(logits.argmax(1))
 
     def verdicts(self, cases: Sequence[tuple[Fields, int]]) -> list[int]:
@@ -120,17 +150,23 @@ class Victim:
             classes.append(int(np.bincount(votes).argmax()))
         return classes
 
-    def _draw(self, inputs: Sequence[Any], precision: str) -> np.ndarray:
-        if self.model is None:
-            return self.logits(inputs)
-        try:
-            with self.model.computing_in(precision):
-                bare = self._bare
-                return _checked(bare.logits_of(inputs), len(inputs)) if bare else self.logits(inputs)
-        except BenchError:  # some models overflow in float16
-            if precision == "float32":
-                raise
-        return self._draw(inputs, "float32")
+    def _is_close(self, logits: np.ndarray) -> np.ndarray:
+        second, first = np.sort(logits, axis=1)[:, -2:].T
+        return first - second <= self.band
+
+    def _scores(self, inputs: Sequence[Any]) -> np.ndarray:
+        return self._bare.logits_of(inputs) if self._bare else self._predict(inputs, self.rng)
+
+    def _draw(self, inputs: Sequence[Any]) -> np.ndarray:
+        if self.model:
+            # Some models overflow in float16.
+            with self.model.computing_in(self._search_precision), suppress(BenchError):
+                return _checked(self._scores(inputs), len(inputs))
+        return _checked(self._scores(inputs), len(inputs))
+
+
+def _crossed(first: str, second: str) -> str:
+    return first[: len(first) // 2] + second[len(second) // 2 :]
 
 
 def first_scores(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:

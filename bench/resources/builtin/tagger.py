@@ -11,6 +11,9 @@ from ..finder import Finder
 from ..nltk_data import find_nltk_data
 from ..resource import Found, Resource, Site, register_resource
 
+WORDS_BEFORE, WORDS_AFTER = 4, 3
+INTERCHANGEABLE = {"NOUN", "VERB"}
+
 
 class Tagger:
     """Gives what `nltk.pos_tag(words, tagset="universal")` gives, but tags no word that cannot matter."""
@@ -33,6 +36,20 @@ class Tagger:
 
     def tag(self, words: Sequence[str], index: int) -> str:
         return self._universal.get(self._unambiguous.get(words[index]) or self._tag_up_to(words, index), "X")
+
+    def fitting(self, words: Sequence[str], index: int, candidates: list[str]) -> list[str]:
+        """The candidates that have a word's part of speech in its place, by TextFooler's rule."""
+        before, after = words[max(0, index - WORDS_BEFORE) : index], words[index + 1 :][:WORDS_AFTER]
+
+        def tag(word: str) -> str:
+            context = [*before, word, *after]
+            return self.tag(context, context.index(word))  # its first occurrence, as in TextAttack
+
+        if not candidates:
+            return []
+        original = tag(words[index])
+        accepted = INTERCHANGEABLE if original in INTERCHANGEABLE else {original}
+        return [candidate for candidate in candidates if tag(candidate) in accepted]
 
     def _tag_up_to(self, words: Sequence[str], index: int) -> str:
         nltk = self._nltk

@@ -1,0 +1,13 @@
+from typing import ClassVar
+
+from bench import register_attack
+
+from ._exact import ExactSearch
+
+
+@register_attack("auto-typo", title="Exact search (typos)")
+class AutoTypo(ExactSearch):
+    """Tries every typo, and searches on up to the word limit."""
+
+    threat: ClassVar[str] = "typo"
+    cost: ClassVar[float] = 4.0
