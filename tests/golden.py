@@ -18,6 +18,7 @@ from bench.contract.tiny import GRID, write_tiny_nli
 from bench.jobs import base
 from bench.plugins.attack import ATTACKS
 from bench.plugins.defense import DEFENSES
+from bench.threat.protocol import PROTOCOLS
 from bench.training import checkpoint, export
 
 STORED = Path(__file__).with_name("stored")
@@ -71,7 +72,8 @@ def attacking(folder):
             settings=changes,
         )
         for record in json.loads(bench.export(out)[FIELDS].to_json(orient="values")):
-            records[" ".join(map(str, record[:3]))] = record[3:]
+            version = f" v{number}" if (number := PROTOCOLS[protocol].version) > 1 else ""
+            records[protocol + version + " {} {}".format(*record[1:3])] = record[3:]
     return records
 
 

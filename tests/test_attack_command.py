@@ -39,9 +39,9 @@ def test_the_command_prints_a_table_and_examples(attack, tiny_checkpoint, tiny_b
         json.loads(line)
         for line in bench_command("export", "runs/attack-checkpoint-mine", cwd=tmp_path)[0].splitlines()
     ]
-    assert {record["attack"] for record in records} == {"textfooler", "textbugger", "bert-attack"} and len(
-        records
-    ) == 30
+    attacks = {"auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack"}
+    assert {record["attack"] for record in records} == attacks and len(records) == 50
+    assert "2 edits, exact" in out
     assert "Worst case" in out and any(record["original"].split()[-1] in out for record in records)
 
 

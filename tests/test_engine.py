@@ -150,24 +150,15 @@ def test_batching_changes_no_result(model, resources):
     assert essentials(together) == essentials(alone)
 
 
-def test_edits_past_the_truncation_point_cost_queries_but_no_forward_pass(model, resources, monkeypatch):
+def test_under_literature_edits_past_truncation_cost_queries_but_no_pass(model, resources, monkeypatch):
     arena, rows, logits_of = model_arena(model, resources), [], model.logits_of
     text = ("the " * 20 + "good film " * 20,)
     example = Example(0, text, int(model.logits([text]).argmax()))
     assert not arena.victim.is_random
+    arena.protocol = PROTOCOLS["literature"]
     monkeypatch.setattr(model, "logits_of", lambda batch: rows.extend(batch) or logits_of(batch))
     (record,) = attack_examples(arena, TextFooler(part_of_speech=False, min_similarity=-1), [example])
     assert record.queries > 100 and len(rows) == 2  # the referee's clean verdict, and the search's
-
-
-def test_flips_found_in_reduced_precision_hold_in_float32(model, resources):
-    arena = model_arena(model, resources, "bfloat16")
-    texts = [example.fields for example in demo_examples()]
-    labels = np.array([example.label for example in demo_examples()])
-    logits, flipped = arena.victim.search(arena.victim.inputs(texts), lambda classes: classes != labels)
-    exact = model.logits(texts)
-    np.testing.assert_allclose(logits[flipped], exact[flipped], atol=1e-5)
-    assert flipped.any() and np.abs(logits - exact)[~flipped].max() > 1e-4
 
 
 def test_probabilities_and_logits_give_the_same_attack(model, resources):

@@ -45,26 +45,23 @@ def test_a_released_run_reports_exports_verifies_and_saves(released):
 
     export_records(released / "run", lines := io.StringIO())
     before = map(json.loads, (released / "export.jsonl").read_text().splitlines())
-    assert list(map(json.loads, lines.getvalue().splitlines())) == [
-        {"unguided": None, "predicted": None} | each for each in before
-    ]
+    added = {"unguided": None, "predicted": None, "threat": "rewrite"}
+    added |= {"safe_edits": 0, "exhausted": False, "unjudged": False}
+    assert list(map(json.loads, lines.getvalue().splitlines())) == [added | each for each in before]
 
     verified = bench.verify(released / "run")
     assert verified["replayed"].sum() > 10 and not verified["problems"].sum()
     bench.load_defense(released / "run", "subspace").save_pretrained(released / "saved")
 
 
-def test_a_released_summary_takes_a_new_row_and_attack(released):
-    options = {"defenses": ["pgd"], "attacks": ["textfooler", "bert-attack"], "workers": 0, "out": "new"}
-    bench.run("tiny.toml", settings={"grid.transfer": True}, **options)
-    table = bench.report("summary.json", "new", out="merged").set_index("defense")
-    assert table["bert-attack_status"].to_dict()["pgd"] == "complete" and len(table) == 4
+def test_version_1_of_standard_does_not_merge_with_version_2(released):
+    bench.run("tiny.toml", defenses=["pgd"], workers=0, out="new")
+    with pytest.raises(bench.BenchError, match=r"protocol's version \(2, against 1\)"):
+        bench.report("summary.json", "new", out="merged")
 
 
-@pytest.mark.parametrize(
-    ("grid", "name"), [("cpu", "sst2-cpu"), (ROOT / "results/grids/sst2-literature.toml", "sst2-literature")]
-)
-def test_todays_code_can_add_rows_to_a_published_table(shared_data, tmp_path, grid, name):
+def test_todays_code_can_add_rows_to_a_published_table(shared_data, tmp_path):
+    grid, name = ROOT / "results/grids/sst2-literature.toml", "sst2-literature"
     synonyms = shared_data / "counter-fitted" / "neighbors.json.gz"
     options = {"synonyms": synonyms, "defenses": ["svd-projection"], "meaning_check": False}
     grid = Request.for_grid(grid, options).grid

@@ -99,7 +99,7 @@ def test_output_is_utf8_in_any_locale(tmp_path, encoding):
     out, _ = bench_command(
         *arguments, PYTHONIOENCODING=encoding, LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0
     )
-    assert "44.3 (41.0–47.6)" in out and "“Tied”" in out
+    assert "44.3 (41–48)" in out
 
 
 def test_a_built_in_model_is_pinned_recorded_and_then_found_offline(monkeypatch):

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import transformers
 from helpers import bench_command, demo_examples, write
 
 import bench
 from bench import store
+from bench.contract.tiny import write_tiny_nli
 from bench.models.classifier import Classifier
 from bench.records.json_file import MANIFEST, as_json, read_json
 from bench.records.shards import result_path
@@ -109,22 +109,17 @@ def test_a_new_attack_merges_with_a_published_summary_as_if_run_together(run_tin
     assert bench.report(tmp_path / "merged", out=tmp_path / "again")[columns].equals(together)
 
 
-@pytest.mark.parametrize("verdict", ["contradiction", "entailment"])
-def test_the_meaning_check_excuses_contradictions(run_tiny, tiny_base, tmp_path, verdict):
-    labels = dict(enumerate(["entailment", "neutral", "contradiction"]))
-    nli = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_base, id2label=labels)
-    nli.classifier.bias.data = 50 * torch.tensor([name == verdict for name in labels.values()]).float()
-    shutil.copytree(tiny_base, tmp_path / "nli")
-    nli.save_pretrained(tmp_path / "nli")
-    (row,) = run_tiny(
-        meaning_check=True, settings={"resources.nli": str(tmp_path / "nli")}
-    ).table.itertuples()
-    assert row.worst_case < row.clean
-    expected = (100, row.clean) if verdict == "contradiction" else (0, row.worst_case)
-    assert (row.textfooler_contradicting, row.worst_case_without_contradictions) == expected
-    header, _, line = (tmp_path / "run" / "leaderboard.md").read_text().splitlines()[4:7]
-    main_table = dict(zip(map(str.strip, header.split("|")), map(str.strip, line.split("|")), strict=True))
-    assert main_table["Without contradictions"].startswith(f"{expected[1]:.1f} (")
+@pytest.mark.parametrize(("verdict", "share"), [("contradiction", 100), ("entailment", 0)])
+def test_the_meaning_check_reports_contradictions(run_tiny, tiny_base, tmp_path, verdict, share):
+    changes = {"resources.nli": str(write_tiny_nli(tiny_base, tmp_path / "nli", verdict))}
+    (row,) = run_tiny(protocol="literature", meaning_check=True, settings=changes).table.itertuples()
+    assert row.textfooler_accuracy < row.clean and row.textfooler_contradicting == share
+
+
+def test_a_gate_that_passes_nothing_leaves_only_the_edits_that_need_none(run_tiny, tiny_base, tmp_path):
+    changes = {"resources.gate": str(write_tiny_nli(tiny_base, tmp_path / "nli", "neutral"))}
+    (row,) = run_tiny(attacks=["textbugger", "gbda"], settings=changes).table.itertuples()
+    assert row.textbugger_accuracy < row.clean == row.gbda_accuracy and row.gbda_overruled == 0
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

@@ -50,7 +50,9 @@ def verify(run_dir: opt.RunDir, plugins: opt.Plugins = None) -> None:
         raise Exit(1)
 
 
-@opt.taking(attack=opt.option(str, "NAME", "Default: the run's first."), **opt.FINDING_A_ROW)
+@opt.taking(
+    attack=opt.option(str, "NAME", "Default: the run's first free rewriting attack."), **opt.FINDING_A_ROW
+)
 def spectrum(
     run_dir: opt.RunDir,
     defense: RowName = "finetune",

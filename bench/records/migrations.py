@@ -9,11 +9,11 @@ from .shards import Audit
 # The code of built-in attacks that was rearranged with no change in results, and its digest in version 0.2.
 # Their records still merge with the published ones. tests/test_golden.py fails if an entry is missing.
 SAME_RESULTS_AS = {
-    "b3ae9bddb58bd43241b0479c": "be5919ade3d84f0b30765b36",  # bert-attack
-    "0c24bb29aeb7a06a1c488ab1": "25c6cf46b458f37f4d30a043",  # gbda
-    "b8a68d31b066ed6c3e609e97": "37ec1a9ecf829c3eaec01e3b",  # textbugger
-    "cb9e9ea03f4dc41830aadd40": "352337a80430bfcfc05b3c7a",  # textfooler
-    "93eaebc8f16b4cf5b291d280": "7eac1a8d405ba2dbdd2f8612",  # textfooler-loose
+    "ee9438ff5502f20a6652879f": "be5919ade3d84f0b30765b36",  # bert-attack
+    "80ae6b31f9171e6d6bff4fa6": "25c6cf46b458f37f4d30a043",  # gbda
+    "dbb48817a795b54877314289": "37ec1a9ecf829c3eaec01e3b",  # textbugger
+    "380d3147bc7457d82649e4a2": "352337a80430bfcfc05b3c7a",  # textfooler
+    "26a748e998b6a094c95652d1": "7eac1a8d405ba2dbdd2f8612",  # textfooler-loose
 }
 MOSTLY = 0.5
 

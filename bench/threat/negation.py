@@ -35,5 +35,6 @@ def differ_by_affix(first: str, second: str, words: Container[str]) -> bool:
 
 
 def _has_affix(word: str, words: Container[str]) -> bool:
-    stems = [word.removesuffix("less"), *(word.removeprefix(prefix) for prefix in PREFIXES)]
-    return any(stem != word and len(stem) >= SHORTEST_STEM and stem in words for stem in stems)
+    stems = [word.removeprefix(prefix) for prefix in PREFIXES if len(word) - len(prefix) >= SHORTEST_STEM]
+    stems += [word.removesuffix("less")] * (len(word) > len("unless"))
+    return any(stem != word and stem in words for stem in stems)

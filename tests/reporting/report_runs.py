@@ -17,6 +17,14 @@ LETTERS = {
     "Q": {"outcome": "failed", "queries": 30, "out_of_queries": True},
     "O": {"outcome": "failed", "queries": 30, "note": "PRIVATE limit"},  # overruled
     "U": {"outcome": "failed", "queries": 30, "unguided": True},
+    "1": {"outcome": "success", "words_changed": 1, "queries": 10},
+    "2": {"outcome": "success", "words_changed": 2, "queries": 10, "safe_edits": 1},
+    "3": {"outcome": "success", "words_changed": 3, "queries": 10, "safe_edits": 2},
+    "P": {"outcome": "failed", "queries": 30, "safe_edits": 2},
+    "H": {"outcome": "failed", "queries": 30, "safe_edits": 1},  # its pairs were too many
+    "X": {"outcome": "failed", "queries": 30, "safe_edits": 2, "exhausted": True},
+    "L": {"outcome": "failed", "queries": 30, "safe_edits": 2, "unguided": True},  # only labels to follow
+    "0": {"outcome": "failed", "safe_edits": 2, "exhausted": True, "unguided": True},  # no word has an edit
     "W": {"outcome": "skipped", "correct": False},  # wrong from the start
     "E": {"outcome": "error", "note": "PRIVATE error"},
     "N": {"outcome": "not_applicable", "note": "PRIVATE reason"},

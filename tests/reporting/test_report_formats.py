@@ -75,7 +75,7 @@ def test_ordinary_names_stay_readable_in_markdown():
 
 def test_a_long_latex_table_is_split_and_keeps_every_row():
     table = Table("Long", ["Row"], [[f"row{at}"] for at in range(80)], notes=["A note."])
-    floats = render_latex([Section("", table)]).split(r"\begin{table*}")[1:]
+    floats = render_latex([Section("", [table])], {}).split(r"\begin{table*}")[1:]
     assert [re.findall(r"row\d+", each) for each in floats] == [
         [f"row{at}" for at in range(*span)] for span in ((0, 35), (35, 70), (70, 80))
     ]
@@ -163,11 +163,11 @@ def test_the_terminal_shows_markup_and_escape_codes_as_text(tmp_path, capsys):
 
 
 def test_a_narrow_terminal_loses_no_figure(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("bench.render.terminal.WIDTH_WHEN_PIPED", 60)
+    monkeypatch.setattr("bench.render.terminal.MAX_WIDTH", 60)
     print_leaderboard(
         load_results([write_run(tmp_path, [row("finetune", {f"attack-{n}": "SFFF" for n in range(6)})])])
     )
-    lines = [line for line in capsys.readouterr().out.splitlines() if "finetune" in line]
+    lines = [line for line in capsys.readouterr().out.splitlines() if " finetune " in line]
     assert max(map(len, lines)) <= 60 and " ".join(lines).split().count("75.0") == 7
 
 

@@ -27,7 +27,7 @@ def test_the_metrics_of_ten_examples(tmp_path):
     }
     assert {name: frame.loc["finetune", f"textfooler_{name}"] for name in expected} == pytest.approx(expected)
     assert frame.loc["finetune", "clean"] == 80
-    assert "80.0 (49.0–94.3)" in markdown and "compares checkpoints" not in markdown  # a lone row
+    assert "40.0 (16.8–68.7)" in markdown and "compares checkpoints" not in markdown  # a lone row
 
 
 def test_no_success_rate_when_nothing_was_right(tmp_path):
@@ -39,7 +39,7 @@ def test_no_success_rate_when_nothing_was_right(tmp_path):
 def test_an_error_stays_in_the_denominator_and_marks_its_row(tmp_path):
     frame, markdown = report(tmp_path, [row("finetune", "FFEE")])
     assert frame.loc["finetune", ["textfooler_accuracy", "worst_case", "errors"]].tolist() == [50, 50, 2]
-    assert " ! " in line_of(markdown, "finetune") and "finetune (errors): " in markdown
+    assert "finetune (errors): " in markdown
 
 
 def test_rows_are_ranked_by_the_worst_case_of_each_example(tmp_path):
@@ -49,8 +49,8 @@ def test_rows_are_ranked_by_the_worst_case_of_each_example(tmp_path):
     ]
     frame, markdown = report(tmp_path, rows)
     assert frame["worst_case"].to_dict() == {"freelb": 50, "finetune": 25}
-    assert frame["rank"].tolist() == [1, 2] and "compares checkpoints and not methods" in markdown
-    assert "**50.0 (" in line_of(markdown, "freelb") and "**75.0**" in line_of(markdown, "finetune")
+    assert frame["rank"].tolist() == [1, 1] and "compares checkpoints and not methods" in markdown
+    assert "50.0 (" in line_of(markdown, "freelb") and "**" not in line_of(markdown, "freelb")
 
 
 def test_the_literature_protocol_has_no_worst_case_but_tests_each_attack(tmp_path):
@@ -79,9 +79,9 @@ def test_one_collapsed_seed_is_flagged_though_the_mean_looks_fine(tmp_path):
 def test_without_the_baseline_the_margin_is_from_the_best_row(tmp_path):
     frame, markdown = report(tmp_path, [row("pgd", "SSSF"), row("weak", "WFFF")])
     assert frame["rank"].dropna().to_dict() == {"pgd": 1}
-    assert "from the best clean accuracy" in markdown
+    assert "within 5 points of the best" in markdown
     results = load_results([tmp_path])
-    assert write_report(results, tmp_path, baseline="weak")["rank"].tolist() == [1, 2]
+    assert write_report(results, tmp_path, baseline="weak")["rank"].tolist() == [1, 1]
     with pytest.raises(BenchError, match="did you mean 'weak'"):
         write_report(results, tmp_path, baseline="week")
 
@@ -152,7 +152,14 @@ def test_ties_and_corrected_p_values(tmp_path):
     assert frame["tied_with_next"].dropna().to_dict() == {"b": True, "a": False}
     assert frame.loc["b", "p_baseline"] == pytest.approx(3 * stats.binomtest(0, 17).pvalue)
     assert frame.loc["a", "p_baseline"] == pytest.approx(2 * stats.binomtest(0, 15).pvalue)
-    assert "tied" in line_of(markdown, "b") and "ahead" in line_of(markdown, "a")
+    assert frame["rank"].to_dict() == {"b": 1, "a": 1, "finetune": 3} and "**" not in markdown
+
+
+def test_ties_do_not_chain_into_one_rank(tmp_path):
+    kept = {"a": 30, "b": 26, "c": 22, "d": 18, "e": 14, "finetune": 0}
+    frame, _ = report(tmp_path, [row(name, "F" * count + "S" * (40 - count)) for name, count in kept.items()])
+    assert frame["tied_with_next"].dropna().tolist() == [True] * 4 + [False]
+    assert frame["rank"].tolist() == [1, 1, 1, 4, 4, 6]
 
 
 def test_several_seeds_give_the_mean_and_spread(tmp_path):
@@ -164,8 +171,8 @@ def test_several_seeds_give_the_mean_and_spread(tmp_path):
 
 
 def test_the_overall_ranking_needs_a_rank_on_every_dataset(tmp_path):
-    rows = [row("finetune", "FSSS"), row("pgd", "SSSS"), row("lone", "FFFF")]
-    rows += [row("finetune", "FSSS", dataset="imdb"), row("pgd", "FFFF", dataset="imdb")]
+    rows = [row("finetune", "FSSS" * 20), row("pgd", "SSSS" * 20), row("lone", "FFFF" * 20)]
+    rows += [row("finetune", "FSSS" * 20, dataset="imdb"), row("pgd", "FFFF" * 20, dataset="imdb")]
     overall = report(tmp_path, rows)[1].split("## sst2")[0]
     assert [line_of(overall, name).split("|")[1].strip() for name in ("pgd", "finetune", "lone")] == [
         "1",
@@ -221,12 +228,12 @@ def test_the_set_up_is_stated(tmp_path):
     stated = [
         "standard v1",
         "neighbors.json.gz",
-        "candidates=50",
+        "candidates 50",
         "No tagger.",
         "Model-labelled.",
-        "epochs=3",
+        "epochs 3",
     ]
-    stated += ["training=bfloat16", "bench run --grid cpu", "2 CPU cores"]
+    stated += ["bfloat16 for training", "bench run --grid cpu", "2 CPU cores"]
     assert [fact for fact in stated if fact not in markdown] == []
 
 

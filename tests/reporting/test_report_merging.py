@@ -52,7 +52,7 @@ def test_a_new_defense_joins_published_baselines(tmp_path):
     )
     mine = write_run(tmp_path / "mine", [row("mine", "SFFF")])
     frame = frame_of(tmp_path, mine, tmp_path / "published" / "summary.json")
-    assert frame["rank"].to_dict() == {"mine": 1, "finetune": 2}
+    assert frame["rank"].to_dict() == {"mine": 1, "finetune": 1}
     assert frame.loc["mine", "p_baseline"] == 0.5
 
 
