@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tabulate import tabulate
 
 from bench.data.catalog import dataset_spec
-from bench.data.load import load_dataset
 from bench.jobs.hardware import probe
 from bench.jobs.workspace import Workspace, tune_process
 from bench.models.finding import find_model
+from bench.threat.protocol import PROTOCOLS
 
-PARTS = ("attacks", "gpu", "gbda", "training", "scheduling", "limits")
+EXACT_PARTS = ("strength", "proving", "reach", "ceiling")
+PARTS = ("attacks", *EXACT_PARTS, "gate", "gbda", "training", "scheduling", "gpu-check")
 
 
 def parse() -> argparse.Namespace:
@@ -28,7 +28,8 @@ def parse() -> argparse.Namespace:
         help="the victim, or the base to train",
     )
     add("--dataset", default="sst2", help="a built-in name or a file")
-    add("--attacks", default="textfooler", help="any of textfooler,textbugger,bert-attack")
+    add("--attacks", default="textfooler", help="any of textfooler,textbugger,bert-attack,auto-synonym")
+    add("--protocol", default="standard", choices=PROTOCOLS, help="of our side")
     add("--examples", type=int, default=200, help="to attack, or to train on")
     add("--as-shipped", type=int, default=0, metavar="N", help="also run unmodified TextAttack on N examples")
     add("--differences", action="store_true", help="print each example on which the two sides differ")
@@ -38,49 +39,63 @@ def parse() -> argparse.Namespace:
     add("--masked-lm", default="google-bert/bert-base-uncased", help="for bert-attack")
     add("--threads", type=int, default=torch.get_num_threads(), help="for each side")
     add("--steps", type=int, default=100, help="of GBDA")
-    add("--run", type=Path, help="for limits: a run under literature, with --meaning-check")
+    add("--pairs", type=Path, help="for gate: edits that people judged, as .jsonl.gz")
+    add("--out", type=Path, default=Path("gpu-check.json"), help="for gpu-check")
     add("--seconds", type=float, default=300, help="the length of the scheduling run")
     return parser.parse_args()
 
 
-def attack_rows(options: argparse.Namespace, device: str) -> list[dict[str, Any]]:
+def work_for(name: str, options: argparse.Namespace, device: str) -> Any:
+    from bench.data.load import load_dataset
     from bench.plugins.attack import ATTACKS
+    from bench.threat.model import THREATS
 
-    from . import attacks, gpu, sides
+    from . import sides
 
-    spec = dataset_spec(options.dataset)
-    examples = load_dataset(spec, data_dir=options.data_dir, for_training=False).test[: options.examples]
-    rows = []
-    for name in options.attacks.split(","):
-        supplies = sides.find_supplies(ATTACKS.get(name)().prepare()[0], vars(options), options.data_dir)
-        work = sides.Work(
-            name,
-            find_model(options.model).path,
-            examples,
-            supplies,
-            spec.text_columns,
-            spec.max_length,
-            device,
-        )
-        if options.part == "gpu":
-            measured = gpu.compare(work)
-        else:
-            measured = attacks.compare(work, options.threads, options.as_shipped, options.differences)
-        rows += [{"attack": name} | row for row in measured]
-    return rows
+    spec, attack, protocol = dataset_spec(options.dataset), ATTACKS.get(name)(), PROTOCOLS[options.protocol]
+    threat = THREATS.get(attack.threat)()
+    needs = [*attack.prepare()[0], *(threat.prepare(protocol) if protocol.applies(attack.threat) else ())]
+    return sides.Work(
+        name,
+        find_model(options.model).path,
+        load_dataset(spec, data_dir=options.data_dir, for_training=False).test[: options.examples],
+        sides.find_supplies(needs, vars(options), options.data_dir),
+        spec.text_columns,
+        spec.max_length,
+        device,
+        # The race with a beam search ends with the beam.
+        {"exact_edits": 1} if name == "auto-synonym" else {},
+        options.protocol,
+        probe().precision("auto", protocol.score),
+    )
 
 
 def main() -> None:
-    options, device = parse(), Workspace().device
+    options = parse()
+    if options.part == "gpu-check":
+        from .gpu_check import check
+
+        raise SystemExit(check(options.out))
+    from tabulate import tabulate
+
+    from bench.data.load import load_dataset
+
+    device = Workspace().device
     tune_process(options.threads)
     if options.part == "scheduling":
         from .scheduling import measure
 
         rows = measure(options.seconds)
-    elif options.part == "limits":
-        from .limits import calibrate
+    elif options.part == "gate":
+        from .gate import calibrate
+        from .sides import arena_of
 
-        rows = calibrate(options.run)
+        resources = arena_of(work_for("textfooler", options, device)).resources
+        rows = calibrate(options.pairs, resources, [0.2, 0.4, 0.6])
+    elif options.part in EXACT_PARTS:
+        from . import exact
+
+        rows = getattr(exact, options.part)(work_for("textfooler", options, device))
     elif options.part == "gbda":
         from . import gbda
 
@@ -100,7 +115,15 @@ def main() -> None:
             find_model(options.model).path, data.labels, data.train[: options.examples], device
         )
     else:
-        rows = attack_rows(options, device)
+        from .attacks import compare
+
+        rows = [
+            {"attack": name} | row
+            for name in options.attacks.split(",")
+            for row in compare(
+                work_for(name, options, device), options.threads, options.as_shipped, options.differences
+            )
+        ]
     print(f"\n{probe().name}, threads: {options.threads}\n")
     print(tabulate(rows, headers="keys", tablefmt="github"))
 

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from bench.jobs.workspace import tune_process
+from bench.records.shards import Precision
 
 from . import sides
 from .sides import Measured, Work
@@ -28,6 +29,14 @@ def compare(work: Work, threads: int, as_shipped: int, differences: bool) -> lis
         line("bench", own, own) | {"in models": f"{own.model_seconds / sum(own.seconds):.0%}"},
         line("TextAttack, padding fixed", theirs, own),
     ]
+    if work.precision != Precision():
+        rows.append(
+            line(
+                "bench in float32",
+                isolated(threads, sides.ours, dataclasses.replace(work, precision=Precision())),
+                own,
+            )
+        )
     if as_shipped:
         few = dataclasses.replace(work, examples=work.examples[:as_shipped])
         own_few = isolated(threads, sides.ours, few)
@@ -53,6 +62,7 @@ def line(side: str, measured: Measured, own: Measured) -> dict[str, Any]:
         "queries/s": round(sum(record["queries"] for record in records) / seconds, 1),
         "peak MB": round(measured.peak_megabytes),
         "success rate": round(100 * sum(attacked) / max(1, len(attacked)), 1),
+        "left": len(attacked) - sum(attacked),
         "same outcome": sum(left["outcome"] == right["outcome"] for left, right in pairs),
         "identical": sum(sides.same_result(left, right) for left, right in pairs),
         "bench is faster by": round(seconds / sum(own.seconds), 1),

@@ -52,9 +52,8 @@ def compare(
     """Both sides optimise over the whole vocabulary. Only ours also samples and judges."""
     settings = {"gbda.steps": 1, "resources.lm_rows": 20_000, "resources.lm_epochs": 2}
     options = {"attacks": ["gbda"], "examples": examples, "protocol": "literature", "settings": settings}
-    request = Request.for_model(
-        model, dataset, None, None, {}, 128, options | {"data_dir": data_dir, "out": out, "workers": 0}
-    )
+    options |= {"max_length": 128, "data_dir": data_dir, "out": out, "workers": 0}
+    request = Request.for_model(model, dataset, options)
     node = next(node for node in request.run("benchmark").plan.nodes if isinstance(node.job, AttackJob))
     job: Any = node.job
     job.attack.steps = steps

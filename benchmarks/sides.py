@@ -1,12 +1,14 @@
 """The same attack on the same work, by our engine and by the real TextAttack 0.3.11."""
 
 import copy
+import dataclasses
 import resource
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -19,7 +21,7 @@ from bench.attacks.textattack import TextAttackRecipe
 from bench import seeds
 from bench.engine.shard import IN_FLIGHT, attack_examples
 from bench.engine.target import Arena
-from bench.example import Example, plain
+from bench.example import Example, Fields, as_fields, plain
 from bench.models.batching import Batcher
 from bench.models.classifier import Classifier
 from bench.plugins.attack import ATTACKS
@@ -29,6 +31,8 @@ from bench.resources.builtin.encoder import ENCODER_TOKENS
 from bench.resources.bundle import Resources, Supply
 from bench.resources.finder import Finder
 from bench.resources.resource import RESOURCES
+from bench.threat.builtin.synonym import Synonym
+from bench.threat.limits import ThreatLimits
 from bench.threat.protocol import PROTOCOLS
 from bench.victims.victim import Victim
 
@@ -54,6 +58,9 @@ class Work:
     max_length: int = 128
     device: str = "cpu"
     settings: dict[str, Any] = field(default_factory=dict)
+    protocol: str = "literature"
+    precision: Precision = Precision()
+    shard_size: int = 50
 
     def path(self, resource: str) -> Path:
         return Resources({}).site(self.supplies[resource].found).path
@@ -78,19 +85,23 @@ class Measured:
     victim_tokens: int = 0
 
 
-def ours(
-    work: Work, in_flight: int = IN_FLIGHT, shard_size: int = 50, precision: str = "float32"
-) -> Measured:
+def arena_of(work: Work) -> Arena:
+    """With everything loaded, since loading is timed on no side."""
     model = Classifier.from_checkpoint(work.victim, work.max_length, work.device).freeze()
-    victim = Victim.of_model(model, Defense(), [example.fields for example in work.examples], precision)
-    resources = Resources(work.supplies, work.device, work.max_length, Precision(search=precision))
-    arena = Arena(victim, PROTOCOLS["literature"], resources, work.columns)
+    texts = [example.fields for example in work.examples]
+    victim = Victim.of_model(model, Defense(), texts, work.precision.search)
+    resources = Resources(work.supplies, work.device, work.max_length, work.precision)
+    for name in work.supplies:
+        getattr(resources, name)
+    return Arena(victim, PROTOCOLS[work.protocol], resources, work.columns, len(work.columns) - 1)
+
+
+def ours(work: Work, in_flight: int = IN_FLIGHT) -> Measured:
+    arena, shard_size = arena_of(work), work.shard_size
     attack = ATTACKS.get(work.attack)(**SETTINGS.get(work.attack, {}) | work.settings)
-    for kind in ("encoder", *attack.prepare()[0]):  # loading is timed on neither side
-        getattr(resources, kind)
     measured = Measured([], [])
     start = time.perf_counter()
-    with _timing_models(measured, model):
+    with _timing_models(measured, arena.victim.model):
         for at in range(0, len(work.examples), shard_size):
             measured.records += map(
                 vars, attack_examples(arena, attack, work.examples[at : at + shard_size], in_flight)
@@ -120,7 +131,7 @@ def _timing_models(measured: Measured, victim: Classifier) -> Iterator[None]:
 
 def textattack(work: Work, fix_padding: bool = True) -> Measured:
     """Its own recipe, goal, model wrapper and tagger. Only the word vectors and USE are replaced."""
-    attack = _recipe(work, fix_padding)
+    attack = _beam_search(work) if work.attack == "auto-synonym" else _recipe(work, fix_padding)
     records, seconds = [], []
     for example in work.examples:
         seeds.seed_globals(example.id)
@@ -137,6 +148,30 @@ def textattack(work: Work, fix_padding: bool = True) -> Measured:
             }
         )
     return Measured(records, seconds)
+
+
+def _beam_search(work: Work) -> Any:
+    """TextAttack's beam of 4 over the very swaps of the threat model, up to its word limit."""
+    library, resources = import_textattack(), Resources(work.supplies)
+    goal = _recipe(dataclasses.replace(work, attack="textfooler"), True).goal_function
+    protocol = PROTOCOLS["standard"]
+
+    @cache
+    def limits_of(original: Fields) -> ThreatLimits:
+        return ThreatLimits(protocol, original, (len(original) - 1,), Synonym(), resources)
+
+    class SameSwaps(library.transformations.Transformation):  # type: ignore[misc,name-defined]
+        def _get_transformations(self, current: Any, _: Any) -> list[Any]:
+            limits = limits_of(as_fields(goal.initial_attacked_text.tokenizer_input))
+            text, swapped = current.attack_attrs.get("ours", limits.text), []
+            for index, words in limits.replacements.items():
+                for word in words if index not in text.edits and len(text.edits) < limits.max_changes else ():
+                    new = text.replace(index, word)
+                    columns = OrderedDict(zip(work.columns, new.fields, strict=True))
+                    swapped.append(library.shared.AttackedText(columns, {"ours": new}))
+            return swapped
+
+    return library.Attack(goal, [], SameSwaps(), library.search_methods.BeamSearch(4))
 
 
 def _recipe(work: Work, fix_padding: bool) -> Any:

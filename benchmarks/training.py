@@ -79,7 +79,7 @@ def _plain_step(model: Any, defense: Any, batch: Any, classes: torch.Tensor) -> 
 
 def compare(base: Path, labels: Sequence[str], examples: list[Example], device: str) -> list[dict[str, Any]]:
     rows = []
-    default = probe().precision("auto").training
+    default = probe().precision("auto", "margin").training
     our_epoch(base, labels, examples[:BATCH_SIZE], "finetune", default, device)  # warms up
     for name in ("finetune", "freelb", "subspace"):
         plain = plain_epoch(base, labels, examples, name, device)

@@ -62,7 +62,9 @@ def test_another_librarys_private_name_has_one_home(private, home):
 def test_onednns_private_product_is_the_public_one(gelu):
     layer, rows = torch.nn.Linear(24, 40).requires_grad_(False), torch.randn(48, 24)
     expected = torch.nn.functional.gelu(layer(rows)) if gelu else layer(rows)
-    torch.testing.assert_close(packed.onednn_linear(rows, layer, {}, gelu), expected)
+    torch.testing.assert_close(
+        packed.onednn_linear(rows, packed.onednn_weight(layer.weight), layer.bias, gelu), expected
+    )
 
 
 def test_the_documented_manifest_is_a_whole_and_real_one():

@@ -15,8 +15,8 @@ def test_tags_are_nltks(shared_data, monkeypatch):
     tagger = Tagger(
         *(find_nltk_data(kind, Finder(Path(), shared_data)).path for kind in ("tagger", "tag_map"))
     )
-    for example in load_dataset(DATASETS["ag_news"], data_dir=shared_data, for_training=False).test[:20]:
-        words = words_of(example.fields[0])[:12]
+    for example in load_dataset(DATASETS["ag_news"], data_dir=shared_data, for_training=False).test[:150]:
+        words = words_of(example.fields[0])[:20]
         assert [tagger.tag(words, at) for at in range(len(words))] == [
             tag for _, tag in nltk.pos_tag(words, "universal")
         ]

@@ -46,7 +46,7 @@ def _holds(arena: Arena, record: Record, limits: ThreatLimits) -> bool:
     if arena.victim.is_random or (record.exhausted and record.safe_edits < depth):
         return False
     cases = ((record.example, text) for text in _texts(limits, min(depth, record.safe_edits)))
-    return not any(any(arena.referee.are_fooled(some)) for some in batched(cases, TEXTS_AT_ONCE))  # noqa: B911
+    return not any(any(arena.referee.are_fooled(some)) for some in batched(cases, TEXTS_AT_ONCE))
 
 
 def _texts(limits: ThreatLimits, most_edits: int) -> Iterator[Fields]:

@@ -36,7 +36,7 @@ def run_grid(
                 "To run it anyway: --set grid.needs_gpu=false"
             )
         cluster.enter_context(_exclusive(out))
-        plan = Plan(grid, Finder(out, data_dir), hardware.precision(grid.file.precision))
+        plan = Plan(grid, Finder(out, data_dir), hardware.precision(grid.file.precision, grid.protocol.score))
         written = time.monotonic()
 
         def write_manifest(every: float = SECONDS_BETWEEN_MANIFESTS) -> None:

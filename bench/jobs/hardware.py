@@ -16,13 +16,12 @@ class Hardware:
     gpus: int = 0
     gpu_gigabytes: float = 0.0
 
-    def precision(self, setting: str) -> Precision:
-        """bfloat16 is too coarse to guide a search, and float16 would need loss scaling to train."""
+    def precision(self, setting: str, score: str) -> Precision:
+        """A search on a CPU that follows 1 - p keeps float32, as TextAttack does."""
         if setting == "float32":
             return Precision()
-        return Precision(
-            "bfloat16" if self.has_bfloat16 else "float32", "float16" if self.has_cuda else "float32"
-        )
+        fastest = "bfloat16" if self.has_bfloat16 else "float32"  # float16 would need loss scaling to train
+        return Precision(fastest, "float16" if self.has_cuda else fastest if score == "margin" else "float32")
 
 
 def usable_cores() -> int:

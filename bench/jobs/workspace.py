@@ -1,6 +1,7 @@
 """What a job finds where it runs: a device, its files, and the models loaded by earlier jobs."""
 
 import ctypes
+import gc
 import os
 import platform
 from collections import OrderedDict
@@ -21,6 +22,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 def tune_process(threads: int) -> None:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # a softmax over a vocabulary is full of them, and each is slow
+    gc.set_threshold(100_000)  # a search makes many tuples and no cycles, so collecting often finds nothing
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor is mapped and faulted in afresh, which costs a tenth of the time.

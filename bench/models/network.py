@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -14,6 +15,7 @@ from .batching import Batcher
 from .packed import PackedBody, can_pack
 from .structure import Structure, parameters_behind
 from .tokens import Batch, Tokenizer
+from .transfer import to_device
 
 PROBES = [("A fine film.",), ("It is far too long, and it was dull.",), ("No",)]
 
@@ -106,7 +108,8 @@ class Network(nn.Module):
 
     def encode(self, texts: Sequence[Fields], labels: Tensor | Sequence[int] = ()) -> Batch:
         batch = self.tokenizer.collate(self.tokenizer.encode(texts), self.device)
-        batch.texts, batch.labels = texts, torch.as_tensor(labels, dtype=torch.long, device=self.device)
+        classes = labels if isinstance(labels, Tensor) else to_device(np.array(labels, np.int64), self.device)
+        batch.texts, batch.labels = texts, classes.to(self.device, torch.long)
         return batch
 
     def states(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
@@ -128,6 +131,9 @@ class Network(nn.Module):
     @contextmanager
     def autocast(self) -> Iterator[None]:
         with ExitStack() as stack:
+            if self.device.type == "cuda":
+                # cuDNN's attention plans afresh for each new shape, and nearly every pass has one.
+                torch.backends.cuda.enable_cudnn_sdp(False)
             if self.precision != "float32":
                 stack.enter_context(torch.autocast(self.device.type, getattr(torch, self.precision)))
                 if self.device.type == "cpu" and torch.is_grad_enabled():

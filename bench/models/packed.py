@@ -19,6 +19,8 @@ from .tokens import Batch
 # Past this many values over all layers, a CPU recomputes each layer in the backward pass to save memory.
 MAX_KEPT_STATES = 15_000_000
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+HAS_BFLOAT16 = HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+ONEDNN_TYPES = [torch.float32] * HAS_ONEDNN + [torch.bfloat16] * HAS_BFLOAT16
 
 
 class _Layer(NamedTuple):
@@ -54,12 +56,14 @@ def can_pack(config: Any) -> bool:
     return config.model_type in ("bert", "roberta", "xlm-roberta", "distilbert")
 
 
-def onednn_linear(rows: Tensor, layer: nn.Linear, copies: dict[Any, Tensor], gelu: bool) -> Tensor:
-    """The same float32 product. Torch's default, MKL, runs it at half the speed on AMD processors."""
-    if layer not in copies:
-        copies[layer] = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
+def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor, gelu: bool) -> Tensor:
+    """The same product. Torch's default, MKL, runs at half the speed on AMD processors."""
     fused: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
-    return torch.ops.mkldnn._linear_pointwise(rows, copies[layer], layer.bias, *fused)
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, *fused)
+
+
+def onednn_weight(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
 
 
 class PackedBody:
@@ -71,7 +75,8 @@ class PackedBody:
             self.layers = [_distilbert_layer(layer) for layer in body.transformer.layer]
         else:
             self.layers = [_bert_layer(layer) for layer in body.encoder.layer]
-        self._copies: dict[Any, Tensor] | None = None
+        self.saves_memory = False  # by computing each layer again in the backward pass
+        self._copies: dict[Any, tuple[Tensor, Tensor]] | None = None
 
     def freeze(self) -> None:
         """Promises that the weights are final, so that copies can be kept in faster forms."""
@@ -83,7 +88,11 @@ class PackedBody:
         plain = TokenGrid(batch)
         dense = TokenGrid(batch, share_lines=True) if is_sparse(batch) else plain
         states = plain.pack(embedded)
-        too_large = states.is_cpu and states.numel() * len(self.layers) > MAX_KEPT_STATES
+        too_large = self.saves_memory or (
+            states.is_cpu and states.numel() * len(self.layers) > MAX_KEPT_STATES
+        )
+        if self._is_inferring and _dtype(states) == torch.float16:
+            states = states.half()  # a GPU waits on memory, so the sums between layers are halved too
         for layer in self.layers:
             narrow = first_only and layer is self.layers[-1]
             arguments = layer, states, plain if narrow else dense, narrow
@@ -99,21 +108,24 @@ class PackedBody:
 
     def _layer(self, layer: _Layer, states: Tensor, layout: TokenGrid, narrow: bool) -> Tensor:
         """If `narrow`, only each example's first position is computed."""
-        keys, values = (layout.unpack(self._linear(part, states)) for part in (layer.key, layer.value))
         if narrow:
+            keys, values = layout.unpack(self._linear(states, layer.key, layer.value)).chunk(2, -1)
             states = layout.unpack(states)[:, 0].contiguous()
-        queries = self._linear(layer.query, states)
+            queries = self._linear(states, layer.query)[:, None]
+        else:
+            projected = self._linear(states, layer.query, layer.key, layer.value)
+            queries, keys, values = layout.unpack(projected).chunk(3, -1)
         attended = F.scaled_dot_product_attention(
-            self._by_head(queries[:, None] if narrow else layout.unpack(queries)),
+            self._by_head(queries),
             self._by_head(keys),
             self._by_head(values),
             attn_mask=layout.mask,
             dropout_p=layer.attention_dropout.p * layer.attention_dropout.training,
         ).transpose(1, 2)
         attended = attended.flatten(1) if narrow else layout.pack(attended)
-        states = layer.mix_norm(states + layer.mix_dropout(self._linear(layer.mix, attended)))
-        expanded = self._linear(layer.expand, states, gelu=True)
-        return layer.norm(states + layer.dropout(self._linear(layer.contract, expanded)))
+        states = self._norm(layer.mix_norm, states + layer.mix_dropout(self._linear(attended, layer.mix)))
+        expanded = self._linear(states, layer.expand, gelu=True)
+        return self._norm(layer.norm, states + layer.dropout(self._linear(expanded, layer.contract)))
 
     def _embed(self, batch: Batch, words: Tensor) -> Tensor:
         block = self.embeddings
@@ -129,15 +141,41 @@ class PackedBody:
     def _by_head(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def _linear(self, layer: nn.Linear, rows: Tensor, gelu: bool = False) -> Tensor:
-        device, copies = rows.device.type, self._copies if type(layer) is nn.Linear else None
-        if copies is not None and torch.is_autocast_enabled(device):
-            dtype = torch.get_autocast_dtype(device)
-            if (layer, dtype) not in copies:
-                copies[layer, dtype] = layer.weight.to(dtype)
-            result = F.linear(rows, copies[layer, dtype], layer.bias)
-        elif copies is not None and HAS_ONEDNN and rows.is_cpu and not torch.is_grad_enabled():
-            return onednn_linear(rows, layer, copies, gelu)
+    @property
+    def _is_inferring(self) -> bool:
+        return self._copies is not None and not torch.is_grad_enabled()
+
+    def _norm(self, norm: nn.LayerNorm, rows: Tensor) -> Tensor:
+        if rows.dtype != torch.float16:
+            return norm(rows)
+        with torch.autocast(rows.device.type, enabled=False):  # which would widen the result
+            return F.layer_norm(rows, norm.normalized_shape, *self._copy((norm,), rows.dtype), norm.eps)
+
+    def _linear(self, rows: Tensor, *layers: nn.Linear, gelu: bool = False) -> Tensor:
+        """The layers' outputs side by side. Frozen ones share one product."""
+        dtype = _dtype(rows)
+        is_plain = self._copies is not None and all(type(layer) is nn.Linear for layer in layers)
+        if is_plain and self._is_inferring and rows.is_cpu and dtype in ONEDNN_TYPES:
+            return onednn_linear(rows.to(dtype), *self._copy(layers, dtype, for_onednn=True), gelu)
+        if is_plain and dtype != torch.float32:
+            result = F.linear(rows, *self._copy(layers, dtype))
         else:
-            result = layer(rows)
+            result = torch.cat([layer(rows) for layer in layers], -1) if len(layers) > 1 else layers[0](rows)
         return F.gelu(result) if gelu else result
+
+    def _copy(
+        self, layers: tuple[Any, ...], dtype: torch.dtype, for_onednn: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        assert self._copies is not None
+        if (key := (layers, dtype, for_onednn)) not in self._copies:
+            weight, bias = (
+                torch.cat([getattr(each, part) for each in layers]).to(dtype) for part in ("weight", "bias")
+            )
+            self._copies[key] = onednn_weight(weight) if for_onednn else weight, bias
+        return self._copies[key]
+
+
+def _dtype(rows: Tensor) -> torch.dtype:
+    """That of the products."""
+    device = rows.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..errors import BenchError
 from ..example import Fields
+from .transfer import to_device
 
 CACHED_CHUNKS = 500_000
 NO_TOKENIZER = "save the tokenizer beside the model, with tokenizer.save_pretrained"
@@ -35,6 +36,7 @@ class Batch:
     texts: Sequence[Fields] = ()
     labels: Tensor = field(default_factory=lambda: torch.empty(0))
     progress: float = 0.0  # in training: the share of this stage's steps that are done
+    is_static: bool = False  # a CUDA graph replays it with other ids, segments, labels and mask
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -43,7 +45,7 @@ class Batch:
     @cached_property
     def mask(self) -> Tensor:
         """True at tokens and false at padding."""
-        return torch.from_numpy(self.filled).to(self.ids.device)
+        return to_device(self.filled, self.ids.device)
 
 
 class Tokenizer:
@@ -124,7 +126,7 @@ class Tokenizer:
         for index, row in enumerate(rows):
             if row.segments:
                 segments[index, : len(row.segments)] = row.segments
-        return Batch(torch.from_numpy(ids).to(device), torch.from_numpy(segments).to(device), lengths)
+        return Batch(to_device(ids, device), to_device(segments, device), lengths)
 
     def encode_whole(self, texts: Sequence[Fields]) -> list[Encoded]:
         """By the library alone."""
@@ -164,6 +166,10 @@ class _Chunks(dict[str, tuple[int, ...]]):
 
     def ids(self, text: str, limit: int) -> list[int]:
         ids: list[int] = []
+        if len(text) < 4 * limit:  # short enough to tokenise whole
+            for chunk in text.split(" "):
+                ids += self[chunk]
+            return ids[:limit]
         while text and len(ids) < limit:
             chunks = text.split(" ", limit)
             text = chunks.pop() if len(chunks) > limit else ""

@@ -1,6 +1,7 @@
 """English negations: words that negate, and words that an affix negates."""
 
 from collections.abc import Container
+from functools import lru_cache
 
 from ..text import words_of
 from .edits import JOINER
@@ -26,6 +27,7 @@ def is_negation(word: str) -> bool:
     return word in NEGATIONS or word in NEAR_NEGATIONS or word.endswith(("n't", "n’t"))
 
 
+@lru_cache(2**16)
 def differ_by_affix(first: str, second: str, words: Container[str]) -> bool:
     """Whether one is negated by an affix, and the other could be and is not: unthinkable and imaginable."""
     first_is, second_is = _has_affix(first, words), _has_affix(second, words)

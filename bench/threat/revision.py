@@ -14,6 +14,7 @@ from .edits import fewest_changes
 from .spelling import folded, is_broken_up, is_foreign, parts, stands_for, words_read
 
 _UNIT = regex.compile(rf"{UNICODE_WORD.pattern}|\s\s+|[^\S ]|(?! )\X")  # a single space is free
+_SPACES = regex.compile("  +")
 SENTENCE_ENDS = frozenset(".!?")
 WHOLE_TEXT_UNITS = 60  # the gate reads a text of up to this many words and marks whole
 CONTEXT_UNITS = 30  # and of a longer one, at most this many on either side of an edit
@@ -38,7 +39,7 @@ class Revision:
     def __init__(self, original: str, edited: str, dictionary: Dictionary) -> None:
         self._original, self._dictionary = original, dictionary
         self._old, self._starts = _units(original)
-        new, _ = _units(edited)
+        new = _UNIT.findall(edited)
         self.changes = 0
         self._edits: list[Edit] = []
         for old, taken in fewest_changes(self._old, new, is_broken_up):
@@ -70,7 +71,11 @@ class Revision:
                 before[0], edit.words[0], self._dictionary
             ):
                 return negation.CHANGED
-        if self._edits and _has_hopped(parts(self._original), parts(self.read())):
+        if (
+            self._edits
+            and _has_negation(self._original)
+            and _has_hopped(parts(self._original), parts(self.read()))
+        ):
             return "a negation was moved"
         return None
 
@@ -111,7 +116,7 @@ class Revision:
             pieces += [self._original[done:at], shown if before.isalnum() else f" {shown} "]
             done = at + len(before)
         written = "".join([*pieces, self._original[done : self._starts[end]]])
-        return regex.sub("  +", " ", written) if edits else written
+        return _SPACES.sub(" ", written) if edits else written
 
     def _before(self, edit: Edit) -> str:
         return self._old[edit.old.start] if edit.old else ""
@@ -124,6 +129,11 @@ class Revision:
             else:
                 runs.append([edit])
         return runs
+
+
+@lru_cache(256)
+def _has_negation(text: str) -> bool:
+    return any(map(negation.is_negation, parts(text)))
 
 
 def _has_hopped(old: list[str], new: list[str]) -> bool:

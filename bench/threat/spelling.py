@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from os.path import commonprefix
 
-import disarm
 import regex
 
 from ..resources.builtin.dictionary import Dictionary
@@ -23,6 +22,8 @@ _LEET = [str.maketrans("4@301!5$7", f"aaeo{one}isst") for one in "il"]
 def folded(word: str) -> str:
     """In lower case, without accents, invisible characters or look-alike letters."""
     if not word.isascii():
+        import disarm
+
         bare = _UNSEEN.sub("", unicodedata.normalize("NFKD", word.replace("’", "'")))
         word = disarm.normalize_confusables(bare)
     return word.lower()
@@ -44,6 +45,8 @@ def one_slip_apart(first: str, second: str) -> bool:
 
 def is_broken_up(word: str, pieces: Sequence[str]) -> bool:
     """Whether the pieces are the word with gaps in it, or with a mark in place of a letter."""
+    if not pieces or (pieces[0][0] != word[0] and pieces[0].isalnum()):
+        return False
     if is_cut(word, pieces):
         return True
     has_mark = any(len(piece) == 1 and not piece.isalnum() for piece in pieces)
@@ -68,6 +71,7 @@ def stands_for(word: str, pieces: Sequence[str], dictionary: Dictionary) -> bool
     return len(old) > 1 and (is_jumbled or one_slip_apart(old, new))
 
 
+@lru_cache(2**12)
 def parts(unit: str) -> list[str]:
     """The folded words that are strung together in it. An ending such as 's stays with its word."""
     return _PART.findall(folded(unit))

@@ -159,7 +159,7 @@ def test_ties_do_not_chain_into_one_rank(tmp_path):
     kept = {"a": 30, "b": 26, "c": 22, "d": 18, "e": 14, "finetune": 0}
     frame, _ = report(tmp_path, [row(name, "F" * count + "S" * (40 - count)) for name, count in kept.items()])
     assert frame["tied_with_next"].dropna().tolist() == [True] * 4 + [False]
-    assert frame["rank"].tolist() == [1, 1, 1, 4, 4, 6]
+    assert frame["rank"].tolist() == [1, 1, 3, 3, 5, 6]
 
 
 def test_several_seeds_give_the_mean_and_spread(tmp_path):

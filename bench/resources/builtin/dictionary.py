@@ -1,12 +1,12 @@
 """English words, to tell a slip from another word, and English from other languages."""
 
 import json
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import regex
-from spellchecker import SpellChecker
 
 from ...assets import Asset
 from ..downloads import open_unpacked
@@ -38,9 +38,15 @@ class EnglishWords(Resource):
 class Dictionary:
     def __init__(self, counts: dict[str, int]) -> None:
         self._counts = counts
-        self._speller = SpellChecker(language=None, distance=1)
-        self._speller.word_frequency.load_json(counts)
         self.words_meant = lru_cache(2**14)(self._words_meant)
+
+    @cached_property
+    def _speller(self) -> Any:
+        from spellchecker import SpellChecker
+
+        speller = SpellChecker(language=None, distance=1)
+        speller.word_frequency.load_json(self._counts)
+        return speller
 
     def __contains__(self, word: object) -> bool:
         return str(word).lower() in self._counts

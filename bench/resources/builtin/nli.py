@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ...errors import BenchError
 from ...example import Fields
@@ -51,7 +50,7 @@ class Reader:
         return self._leads(pairs, np.max, 0.0)
 
     def is_likely(self, pairs: Sequence[Fields], probability: np.ndarray) -> np.ndarray:
-        return self._leads(pairs, logsumexp, np.log(probability / (1 - probability)))
+        return self._leads(pairs, np.logaddexp.reduce, np.log(probability / (1 - probability)))
 
     def _leads(self, pairs: Sequence[Fields], pooled: Any, by: Any) -> np.ndarray:
         def lead(logits: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from ..nltk_data import find_nltk_data
 from ..resource import Found, Resource, Site, register_resource
 
 WORDS_BEFORE, WORDS_AFTER = 4, 3
+KEPT = 2**16
 INTERCHANGEABLE = {"NOUN", "VERB"}
 
 
@@ -27,19 +28,25 @@ class Tagger:
         self._nltk = PerceptronTagger(load=False)
         self._weights: dict[str, dict[str, float]] = read("weights")
         self._classes = sorted(read("classes"), reverse=True)  # NLTK gives a tie to the last name
-        self._row = cache(self._row_uncached)
+        self._row, self._normal = cache(self._row_uncached), lru_cache(KEPT)(self._nltk.normalize)
+        self._whole = cache(lambda name: np.rint(1e6 * self._row(name)).astype(np.int64))
+        self._zeros = np.zeros(len(self._classes), np.int64)
+        self._part = lru_cache(KEPT)(self._part_uncached)
         self._unambiguous: dict[str, str] = read("tagdict")
         self._universal = dict(
             line.split() for line in tag_map.read_text(encoding="utf-8").splitlines() if line
         )
-        self._predict = lru_cache(2**16)(self._predict_uncached)
+        self._predict = lru_cache(KEPT)(self._predict_uncached)
 
     def tag(self, words: Sequence[str], index: int) -> str:
         return self._universal.get(self._unambiguous.get(words[index]) or self._tag_up_to(words, index), "X")
 
     def fitting(self, words: Sequence[str], index: int, candidates: list[str]) -> list[str]:
         """The candidates that have a word's part of speech in its place, by TextFooler's rule."""
-        before, after = words[max(0, index - WORDS_BEFORE) : index], words[index + 1 :][:WORDS_AFTER]
+        before, after = (
+            words[max(0, index - WORDS_BEFORE) : index],
+            words[index + 1 : index + 1 + WORDS_AFTER],
+        )
 
         def tag(word: str) -> str:
             context = [*before, word, *after]
@@ -53,7 +60,7 @@ class Tagger:
 
     def _tag_up_to(self, words: Sequence[str], index: int) -> str:
         nltk = self._nltk
-        context = (*nltk.START, *map(nltk.normalize, words), *nltk.END)
+        context = (*nltk.START, *map(self._normal, words), *nltk.END)
         previous, earlier = nltk.START
         for at, word in enumerate(words[: index + 1]):
             tag = self._unambiguous.get(word) or self._predict(word, context[at : at + 5], previous, earlier)
@@ -61,10 +68,36 @@ class Tagger:
         return previous
 
     def _predict_uncached(self, word: str, context: tuple[str, ...], previous: str, earlier: str) -> str:
-        """NLTK's sum in NLTK's order, over arrays: its loop over dictionaries would starve a GPU."""
-        features = self._nltk._get_features(0, word, context, previous, earlier)
-        rows = [self._row(feature) for feature in features if feature in self._weights]
-        return self._classes[np.add.reduce(rows).argmax()]
+        """NLTK's sum, from parts that many words share: its loop over dictionaries would starve a GPU."""
+        part, (far_left, left, own, right, far_right) = self._part, context
+        scores = part("own", word, own) + part("tags", previous, earlier)
+        for each in (
+            part("joint", previous, own),
+            part("left", left, far_left),
+            part("right", right, far_right),
+        ):
+            scores += each
+        if (best := scores.argmax()) + scores[::-1].argmax() + 1 < len(
+            scores
+        ):  # NLTK's rounding settles a tie
+            features = self._nltk._get_features(0, word, context, previous, earlier)
+            best = np.add.reduce([self._row(name) for name in features if name in self._weights]).argmax()
+        return self._classes[best]
+
+    def _part_uncached(self, kind: str, first: str, second: str) -> np.ndarray:
+        """In whole millionths, so that the order of a sum does not matter."""
+        match kind:
+            case "own":
+                names = ["bias", f"i suffix {first[-3:]}", f"i pref1 {first[:1]}", f"i word {second}"]
+            case "tags":
+                names = [f"i-1 tag {first}", f"i-2 tag {second}", f"i tag+i-2 tag {first} {second}"]
+            case "joint":
+                names = [f"i-1 tag+i word {first} {second}"]
+            case _:
+                side = "i-" if kind == "left" else "i+"
+                names = [f"{side}1 word {first}", f"{side}1 suffix {first[-3:]}", f"{side}2 word {second}"]
+        rows = (self._whole(name) for name in names if name in self._weights)
+        return sum(rows, self._zeros)
 
     def _row_uncached(self, feature: str) -> np.ndarray:
         weights = self._weights[feature]

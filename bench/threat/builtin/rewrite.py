@@ -6,7 +6,7 @@ from ...registry.plugin import setting
 from ..model import Judgement, ThreatModel, register_threat
 from ..protocol import Protocol
 from ..revision import Revision
-from .synonym import listed_synonyms
+from .synonym import is_listed
 
 
 @register_threat("rewrite", title="Free rewriting")
@@ -43,6 +43,6 @@ class Rewrite(ThreatModel):
             (pair, self.min_entailment)
             for each in revisions.values()
             if protocol.meaning_gate
-            for pair in each.passages(lambda old, new: new in listed_synonyms(old, resources))
+            for pair in each.passages(lambda old, new: is_listed(old, new, resources))
         )
         return Judgement(changes, None, read, tuple(doubts))

@@ -1,4 +1,5 @@
 from collections.abc import Collection
+from functools import lru_cache
 from typing import ClassVar
 
 from ...registry.plugin import setting
@@ -34,23 +35,23 @@ class Synonym(ThreatModel):
 
     def replacements(self, text: Text, index: int, resources: Resources) -> list[str]:
         word = text.words[index]
-        words = in_case_of(word, listed_synonyms(word.lower(), resources, self.neighbours))
+        nearest = resources.synonyms.get(word.lower(), [])[: self.neighbours]
+        words = in_case_of(
+            word, [each for each in nearest if is_listed(word.lower(), each, resources, self.neighbours)]
+        )
         return resources.tagger.fitting(text.words, index, words) if self.part_of_speech else words
 
 
-def listed_synonyms(word: str, resources: Resources, count: int = NEIGHBOURS) -> list[str]:
-    """Those of a lower-case word's nearest neighbours that may take its place."""
-    if _is_fixed(word):
-        return []
-    return [
-        other
-        for other in resources.synonyms.get(word, [])[:count]
-        if other.lower() != word
-        and not _is_fixed(other.lower())
+def is_listed(word: str, other: str, resources: Resources, count: int = NEIGHBOURS) -> bool:
+    """Whether the other is among a lower-case word's nearest neighbours, and may take its place."""
+    return (
+        other in resources.synonyms.get(word, [])[:count]
+        and not (_is_fixed(word) or _is_fixed(other.lower()) or other.lower() == word)
         and not differ_by_affix(word, other.lower(), resources.dictionary)
-    ]
+    )
 
 
+@lru_cache(2**16)
 def _is_fixed(word: str) -> bool:
     is_stop_word = word.replace("’", "'") in TEXTFOOLER_STOP_WORDS
     return is_stop_word or any(map(is_negation, word.replace("-", " ").split()))
