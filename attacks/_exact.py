@@ -1,6 +1,7 @@
 """One search for every threat model whose edits can be listed."""
 
 from itertools import islice
+from math import comb
 from typing import ClassVar
 
 from bench import Attack, Fields, Target, setting
@@ -9,13 +10,19 @@ from bench import Attack, Fields, Target, setting
 class ExactSearch(Attack):
     """Tries every single edit, then a beam up to the word limit, then every text up to `exact_edits`."""
 
-    cost: ClassVar[float] = 8.0
+    edits_per_word: ClassVar[float] = 3  # in a typical text, for estimates of time
     max_in_flight: ClassVar[int | None] = 64
 
     exact_edits: int = setting(1, ge=1)
     max_texts: int = setting(20_000, ge=1)  # a number of edits that makes more texts than this is not proved
     beam: int = setting(6, ge=0)
     shortlist: int = setting(8, ge=1)
+
+    def passes(self, words: float) -> float:
+        counts = (comb(round(self.edits_per_word * words), size + 1) for size in range(self.exact_edits))
+        # About half of the texts flip at each number of edits, and need no more.
+        proof = sum(count / 2**done for done, count in enumerate(counts) if count <= self.max_texts)
+        return proof + self.beam * self.shortlist * words / 10
 
     async def run(self, target: Target) -> Fields | None:
         space = target.space

@@ -10,4 +10,4 @@ class AutoTypo(ExactSearch):
     """Tries every typo, and searches on up to the word limit."""
 
     threat: ClassVar[str] = "typo"
-    cost: ClassVar[float] = 4.0
+    edits_per_word: ClassVar[float] = 12

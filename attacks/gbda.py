@@ -22,10 +22,13 @@ class GBDA(Optimisation):
     needs: ClassVar[Collection[str]] = ("lm",)
     frozen_column: ClassVar[str | None] = "hypothesis"
     max_in_flight: ClassVar[int | None] = 16
-    cost: ClassVar[float] = 20.0
 
     check_every: int | None = setting(None, ge=1)  # try a few samples this often, and stop at a success
     transfer_from: str | None = None  # optimise on this model: "finetune", or a checkpoint
+
+    def passes(self, words: float) -> float:
+        # Forward and back through three models, unless a check ends it early.
+        return (2 if self.check_every else 4) * self.steps * self.soft_samples
 
     def surrogate(self) -> str | None:
         return self.transfer_from

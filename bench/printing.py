@@ -1,5 +1,6 @@
 """Showing users' text without letting it act on a terminal."""
 
+import math
 import re
 import sys
 from collections.abc import Iterable
@@ -21,3 +22,7 @@ def say(message: str) -> None:
 
 def print_lines(lines: Iterable[str]) -> None:
     print("\n".join(map(printable, "\n".join(lines).split("\n"))))
+
+
+def size_text(megabytes: float) -> str:
+    return f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{math.ceil(megabytes)} MB"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from .errors import unknown_name
+from .execution.estimate import describe_time
 from .execution.placement import Placement
 from .execution.run import run_grid
 from .grid.grid import Grid, resource_of
@@ -19,10 +20,12 @@ from .grid.schema import GridFile, Toml
 from .planning.dry_run import describe_dry_run
 from .planning.plan import Plan
 from .records.loaded import Results
+from .records.shards import Precision
 from .registry.registry import load_file
 from .registry.validation import validated
 from .reporting.results import load_results
 from .reporting.write import write_report
+from .resources.finder import Finder
 
 ONE_ROW: Toml = {
     "attacks": ["auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack"],
@@ -95,7 +98,9 @@ class Request:
         return cls(re.sub(r"[^\w.-]+", "_", f"attack-{row['name']}-{Path(data).stem}"), table, given)
 
     def describe(self) -> Iterator[str]:
-        return describe_dry_run(self.grid, self.out, self.data_dir)
+        plan = Plan(self.grid, Finder(self.out, self.data_dir, dry_run=True), Precision())
+        yield from describe_dry_run(plan)
+        yield describe_time(plan, self.placement)
 
     def run(self, command: str) -> Run:
         with run_grid(self.grid, self.out, self.data_dir, self.placement, command) as plan:

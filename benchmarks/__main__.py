@@ -34,8 +34,8 @@ def parse() -> argparse.Namespace:
     add("--as-shipped", type=int, default=0, metavar="N", help="also run unmodified TextAttack on N examples")
     add("--differences", action="store_true", help="print each example on which the two sides differ")
     add("--data-dir", type=Path, help="as for bench run")
-    add("--synonyms", default="counter-fitted", help="as for bench run")
-    add("--encoder", default="sentence-transformers/all-MiniLM-L6-v2", help="the sentence encoder")
+    add("--synonyms", help="as for bench run")
+    add("--encoder", help="the sentence encoder")
     add("--masked-lm", default="google-bert/bert-base-uncased", help="for bert-attack")
     add("--threads", type=int, default=torch.get_num_threads(), help="for each side")
     add("--steps", type=int, default=100, help="of GBDA")
@@ -72,16 +72,16 @@ def work_for(name: str, options: argparse.Namespace, device: str) -> Any:
 
 def main() -> None:
     options = parse()
+    tune_process(options.threads)
     if options.part == "gpu-check":
         from .gpu_check import check
 
-        raise SystemExit(check(options.out))
+        raise SystemExit(check(options.out, vars(options)))
     from tabulate import tabulate
 
     from bench.data.load import load_dataset
 
     device = Workspace().device
-    tune_process(options.threads)
     if options.part == "scheduling":
         from .scheduling import measure
 

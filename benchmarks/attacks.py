@@ -13,6 +13,7 @@ from bench.records.shards import Precision
 
 from . import sides
 from .sides import Measured, Work
+from .textattack_side import textattack
 
 
 def isolated(threads: int, side: Callable[..., Measured], *arguments: Any) -> Measured:
@@ -24,7 +25,7 @@ def isolated(threads: int, side: Callable[..., Measured], *arguments: Any) -> Me
 
 def compare(work: Work, threads: int, as_shipped: int, differences: bool) -> list[dict[str, Any]]:
     own = isolated(threads, sides.ours, work)
-    theirs = isolated(threads, sides.textattack, work)
+    theirs = isolated(threads, textattack, work)
     rows = [
         line("bench", own, own) | {"in models": f"{own.model_seconds / sum(own.seconds):.0%}"},
         line("TextAttack, padding fixed", theirs, own),
@@ -40,7 +41,7 @@ def compare(work: Work, threads: int, as_shipped: int, differences: bool) -> lis
     if as_shipped:
         few = dataclasses.replace(work, examples=work.examples[:as_shipped])
         own_few = isolated(threads, sides.ours, few)
-        rows.append(line("TextAttack as shipped", isolated(threads, sides.textattack, few, False), own_few))
+        rows.append(line("TextAttack as shipped", isolated(threads, textattack, few, False), own_few))
     for example, left, right in zip(work.examples, own.records, theirs.records, strict=True):
         if differences and not sides.same_result(left, right):
             print(f"example {example.id}: {example.fields!r}")

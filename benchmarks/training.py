@@ -30,7 +30,7 @@ def our_epoch(
     with tempfile.TemporaryDirectory() as folder:
         loop = Loop(TrainingSettings(epochs=1, batch_size=BATCH_SIZE), 0, precision, Path(folder))
         start = time.perf_counter()
-        loop.run(model, defense.step, examples, MAIN_STAGE)
+        loop.run(model, defense.step, examples, MAIN_STAGE, None, defense.can_replay())
         return time.perf_counter() - start
 
 
@@ -38,7 +38,9 @@ def plain_epoch(base: Path, labels: Sequence[str], examples: list[Example], name
     """For a model of BERT's architecture."""
     defense: Any = DEFENSES.get(name)()
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(base, num_labels=len(labels))
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        base, num_labels=len(labels), use_kernels=False
+    )
     model.projector = (
         Projector(model.config.hidden_size, 5, 2, False) if name == "subspace" else torch.nn.Identity()
     )
@@ -77,16 +79,22 @@ def _plain_step(model: Any, defense: Any, batch: Any, classes: torch.Tensor) -> 
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
 
 
-def compare(base: Path, labels: Sequence[str], examples: list[Example], device: str) -> list[dict[str, Any]]:
-    rows = []
-    default = probe().precision("auto", "margin").training
-    our_epoch(base, labels, examples[:BATCH_SIZE], "finetune", default, device)  # warms up
+def compare(
+    base: Path, labels: Sequence[str], examples: list[Example], device: str, plain_share: float = 1.0
+) -> list[dict[str, Any]]:
+    """The plain loop trains on only `plain_share` of the examples."""
+    rows, few = [], examples[: int(plain_share * len(examples))]
+    precision = probe().precision("auto", "margin").training
+    our_epoch(base, labels, examples[:BATCH_SIZE], "finetune", precision, device)  # both warm up
+    plain_epoch(base, labels, examples[:BATCH_SIZE], "finetune", device)
     for name in ("finetune", "freelb", "subspace"):
-        plain = plain_epoch(base, labels, examples, name, device)
-        row: dict[str, Any] = {"defense": name, "plain loop, rows/s": round(len(examples) / plain, 1)}
-        for precision in dict.fromkeys(["float32", default]):
-            row[f"bench in {precision} is faster by"] = round(
-                plain / our_epoch(base, labels, examples, name, precision, device), 1
-            )
-        rows.append(row)
+        own = examples if DEFENSES.get(name).can_replay() else few
+        plain = len(few) / plain_epoch(base, labels, few, name, device)
+        ours = len(own) / our_epoch(base, labels, own, name, precision, device)
+        speeds = {
+            "plain loop, rows/s": plain,
+            f"bench in {precision}, rows/s": ours,
+            "faster by": ours / plain,
+        }
+        rows.append({"defense": name} | {key: round(value, 1) for key, value in speeds.items()})
     return rows

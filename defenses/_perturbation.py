@@ -1,7 +1,6 @@
 """The perturbation of word embeddings that the adversarial defenses are built on."""
 
 from collections.abc import Callable
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -28,12 +27,13 @@ def _norms(values: Tensor) -> Tensor:
 class Adversarial(Defense):
     """The defaults are those of the Subspace Defense authors' FreeLB code, for BERT-base."""
 
-    cost: ClassVar[float] = 4.0
-
     steps: int = setting(5, ge=1)
     step_size: float = setting(0.03, ge=0)
     init_size: float = setting(0.05, ge=0)
     max_norm: float = setting(0.0, ge=0)  # 0: no bound
+
+    def passes(self, epochs: int) -> float:
+        return epochs * (self.steps + 0.5)
 
     def start(self, words: Tensor, batch: Batch) -> Tensor:
         mask = batch.mask[..., None]

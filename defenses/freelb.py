@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from bench import Batch, Classifier, register_defense
 
 from ._perturbation import Adversarial, clip_gradients
@@ -13,6 +15,8 @@ class FreeLB(Adversarial):
 
     As in the Subspace Defense authors' code, and unlike the original, each pass draws new dropout masks.
     """
+
+    is_replayable: ClassVar[bool] = True
 
     def step(self, model: Classifier, batch: Batch) -> None:
         self.freelb(model, batch)

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from bench import Batch, Classifier, register_defense
 
 from ._perturbation import Adversarial, clip_gradients
@@ -10,6 +12,8 @@ from ._perturbation import Adversarial, clip_gradients
 )
 class PGD(Adversarial):
     """Trains on the end point of an ascent in embedding space (Madry et al. 2018)."""
+
+    is_replayable: ClassVar[bool] = True
 
     def step(self, model: Classifier, batch: Batch) -> None:
         self.pgd(model, batch)

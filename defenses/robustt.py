@@ -61,12 +61,14 @@ class RobustT(Adversarial):
     """
 
     starts_from_finetune: ClassVar[bool] = True
-    cost: ClassVar[float] = 10.0
 
     sparsity: float = setting(0.3, ge=0, lt=1)
     mask_epochs: int = setting(20, ge=1)
     mask_learning_rate: float = setting(0.1, gt=0)
     penalty_weight: float = setting(0.5, ge=0)
+
+    def passes(self, epochs: int) -> float:
+        return epochs + 4 * super().passes(self.mask_epochs)  # every weight draws its gate in every pass
 
     def train(self, training: Training) -> Classifier:
         masks = draw_ticket(self.learn_scores(training), self.sparsity)

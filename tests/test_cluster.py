@@ -73,7 +73,7 @@ def end_session(leader):
             os.kill(pid, signal.SIGKILL)
 
 
-def test_a_grid_finishes_on_another_node_and_survives_its_loss(start, tiny_grid, tmp_path):
+def test_a_grid_waits_for_a_node_takes_on_another_and_survives_a_loss(start, tiny_grid, tmp_path):
     if not shutil.which("unshare") or subprocess.run([*PRIVATE_MOUNTS, "true"]).returncode:
         pytest.skip("needs mount namespaces")
     driver = tmp_path / "driver"
@@ -111,22 +111,24 @@ def test_a_grid_finishes_on_another_node_and_survives_its_loss(start, tiny_grid,
         assert any("started" in line for line in node.stdout)
         return node
 
-    doomed = start_node("doomed")
-    _, err = bench_command(*command, "--address", address, "--gpus", 4, cwd=driver, expect=2)
-    assert "--gpus 4 cannot be met: the cluster has 1" in err
-    run = start_bench(
-        *command, "--address", address, "--workers-per-gpu", 2, cwd=driver, BENCH_HOME=driver / "home"
-    )
+    # As under `ray job submit`, which sets RAY_ADDRESS, on a cluster that has no worker node yet.
+    on_gpus = ["--set", "grid.needs_gpu=true", "--workers-per-gpu", 1]
+    run = start_bench(*command, *on_gpus, cwd=driver, BENCH_HOME=driver / "home", RAY_ADDRESS=address)
     try:
+        assert any("has no GPU yet" in line for line in run.stderr)
+        doomed = start_node("doomed")
         wait_for(lambda: (tmp_path / "doomed" / "halfway").exists() or run.poll() is not None)
-        end_session(doomed)
         start_node("spare")
+        wait_for(lambda: (tmp_path / "spare" / "from-driver").exists() or run.poll() is not None)
+        end_session(doomed)
         err = run.communicate(timeout=300)[1]
     finally:
         end_session(run)
     assert run.returncode == 0 and "lost its worker" in err, err
     assert float((tmp_path / "spare" / "steps").read_text().split()[0]) > 0  # training went on from an epoch
-    bench_command(*command, "--out", "alone", cwd=driver, BENCH_HOME=driver / "other-home")
+    _, err = bench_command(*command, "--address", address, "--gpus", 4, cwd=driver, expect=2)
+    assert "--gpus 4 cannot be met: the cluster has 1" in err
+    bench_command(*command, "--workers", 0, "--out", "alone", cwd=driver, BENCH_HOME=driver / "other-home")
     assert outcomes(driver / "runs" / "tiny") == outcomes(driver / "alone")
 
 

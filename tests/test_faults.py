@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -184,6 +185,42 @@ def test_ray_is_private_and_ctrl_c_leaves_no_process(rig, tmp_path):
     err = driver.communicate(timeout=120)[1]
     assert driver.returncode == 130 and "Traceback" not in err
     wait_for(lambda: not processes_in_session(driver.pid), 30)
+
+
+def test_sigterm_keeps_the_finished_shards_and_leaves_nothing_behind(rig, tmp_path):
+    rig.arm("attack")
+    (long_tmpdir := tmp_path / ("x" * 70)).mkdir()
+    driver = rig.start("--workers", 1, TMPDIR=long_tmpdir)
+    session = ray_folder(rig.tripped("attack"))
+    assert session.is_dir()
+    driver.terminate()
+    err = driver.communicate(timeout=120)[1]
+    assert driver.returncode == 143 and len(err.splitlines()) < 8 and "Traceback" not in err, err
+    assert len(bench.export(tmp_path / "run")) >= 4 and not session.exists()
+    wait_for(lambda: not processes_in_session(driver.pid), 30)
+
+
+def command_line(pid):
+    return Path(f"/proc/{pid}/cmdline").read_text()
+
+
+def raylet_of(leader):
+    return next(pid for pid in processes_in_session(leader) if "raylet/raylet\0" in command_line(pid))
+
+
+def ray_folder(worker):
+    return Path(re.search(r"--temp_dir=([^\0]+)", command_line(raylet_of(os.getsid(worker))))[1])
+
+
+def test_losing_the_whole_local_ray_gives_one_line(rig):
+    rig.arm("start")
+    driver = rig.start("--workers", 1)
+    rig.tripped("start")
+    for pid in set(processes_in_session(driver.pid)) - {driver.pid}:
+        os.kill(pid, signal.SIGKILL)
+    err = driver.communicate(timeout=120)[1]
+    assert driver.returncode == 2 and "error: the local Ray was lost" in err, err
+    assert len([line for line in err.splitlines() if "jobs" not in line]) == 1, err
 
 
 def test_a_stuck_job_and_an_unpicklable_one_fail_only_their_own_cells(rig, tmp_path):

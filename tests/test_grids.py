@@ -129,6 +129,7 @@ def test_full_is_listed_without_downloading_or_writing(tmp_path):
                     f"attack {dataset} {defense} seed {seed} {attack} shard 4/4" in out for seed in range(3)
                 )
     assert "114 train" in out and "bert-base-uncased: about 440 MB" in out and "epochs=10" in out
+    assert "it would take about" in out
     assert not list(tmp_path.iterdir())
 
 

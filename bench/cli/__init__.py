@@ -21,6 +21,7 @@ app = typer.Typer(
 for command in running.run, running.attack, results.export, results.report, results.verify, results.spectrum:
     app.command()(command)
 app.command()(results.save)
+app.command()(results.cache)
 app.command("list")(plugins.list_all)
 app.command()(plugins.new)
 app.command()(plugins.check)

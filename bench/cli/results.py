@@ -73,3 +73,13 @@ def save(
     trained = api.load_defense(run_dir, defense, plugins=plugins or (), **given)
     trained.save_pretrained(to)
     say(f"Wrote {defense}, seed {trained.seed}, to {to}")
+
+
+def cache(
+    run_dirs: Annotated[list[Path] | None, Argument(metavar="[RUN_DIR]...", help="The runs to keep.")] = None,
+    remove: Annotated[bool, Option("--remove-unneeded", help="Delete the models of all other runs.")] = False,
+) -> None:
+    """Show what runs have stored, and remove the models that no listed run needs."""
+    from ..execution.cache import describe_cache
+
+    print_lines(describe_cache(run_dirs or [], remove))

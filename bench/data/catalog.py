@@ -28,6 +28,8 @@ class DatasetSpec:
     train_rows: int | None = None
     test_rows: int | None = None
     download_mb: float | None = None
+    train_words: int = 30  # in a typical example
+    test_words: int = 30
     overlapping: bool = False  # training rows are overlapping phrases of the same sentences
     revision: str | None = None  # on the Hub; None: the pinned one for a built-in source, else the latest
     encoding: str = "utf-8"  # of text files
@@ -85,20 +87,20 @@ _SENTIMENT = ("negative", "positive")
 _BUILT_IN = (
     DatasetSpec(
         "sst2", _GLUE, "sst2", test="validation", text_columns=("sentence",), labels=_SENTIMENT,
-        train_rows=67_349, test_rows=872, download_mb=3, overlapping=True,
+        train_rows=67_349, test_rows=872, download_mb=3, train_words=10, test_words=19, overlapping=True,
     ),
     DatasetSpec(
         "ag_news", "fancyzhx/ag_news", test="test", labels=("World", "Sports", "Business", "Sci/Tech"),
-        max_length=256, train_rows=120_000, test_rows=7_600, download_mb=20,
+        max_length=256, train_rows=120_000, test_rows=7_600, download_mb=20, train_words=40, test_words=40,
     ),
     DatasetSpec(
         "imdb", "stanfordnlp/imdb", test="test", labels=_SENTIMENT,
-        max_length=256, train_rows=25_000, test_rows=25_000, download_mb=84,
+        max_length=256, train_rows=25_000, test_rows=25_000, download_mb=84, train_words=230, test_words=230,
     ),
     DatasetSpec(
         "qnli", _GLUE, "qnli", test="validation", text_columns=("question", "sentence"),
         labels=("entailment", "not_entailment"), editable="question",
-        train_rows=104_743, test_rows=5_463, download_mb=19,
+        train_rows=104_743, test_rows=5_463, download_mb=19, train_words=36, test_words=38,
     ),
     DatasetSpec(
         "mnli", _GLUE, "mnli", test="validation_matched", text_columns=("premise", "hypothesis"),
@@ -108,7 +110,7 @@ _BUILT_IN = (
     DatasetSpec(
         "qqp", _GLUE, "qqp", test="validation", text_columns=("question1", "question2"),
         labels=("not_duplicate", "duplicate"), editable="question2",
-        train_rows=363_846, test_rows=40_430, download_mb=74,
+        train_rows=363_846, test_rows=40_430, download_mb=74, train_words=22, test_words=22,
     ),
     DatasetSpec("demo", str(Path(__file__).with_name("demo")), labels=_SENTIMENT, download_mb=0),
 )

@@ -1,10 +1,11 @@
 """How many workers a run gets, and how large each is."""
 
 import math
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..jobs.hardware import Hardware
+from ..jobs.hardware import Hardware, usable_cores
 from ..registry.plugin import setting
 
 GIGABYTES_PER_CPU_WORKER = 4
@@ -47,3 +48,8 @@ def pool_size(
     threads = placement.threads or (max(1, cores // CORES_PER_THREAD) if gigabytes else 1)
     room = min(cores // threads, round(gigabytes / GIGABYTES_PER_CPU_WORKER) if gigabytes else cores)
     return PoolSize(min(placement.workers or max(1, room), jobs), threads)
+
+
+def local_pool_size(placement: Placement, hardware: Hardware, jobs: int) -> PoolSize:
+    gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return pool_size(placement, hardware, usable_cores(), jobs, gigabytes)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import torch
 
-from ..errors import FatalError
+from ..errors import FatalError, one_line
 from ..jobs.base import Job, Node, Upstream
 from ..jobs.workspace import Workspace
 from ..records.shards import JobResult
@@ -18,7 +18,7 @@ from ..registry.registry import describe_error
 @dataclass(frozen=True)
 class Failure:
     message: str
-    worker_died: bool = False  # so another try may succeed
+    worker_died: bool = False  # or must be replaced, so another try may succeed
     fatal: bool = False
 
 
@@ -40,9 +40,25 @@ class Pool(Protocol):
 def run_job(job: Job, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult | Failure:
     start = time.monotonic()
     try:
-        return replace(job.run(workspace, upstream, path), seconds=round(time.monotonic() - start, 2))
+        workspace.cap_memory()
+        try:
+            result = job.run(workspace, upstream, path)
+        except torch.OutOfMemoryError:
+            result = None  # its tensors are freed only once the exception is gone
+        if result is None:
+            workspace.make_room()
+            workspace.cap_memory(is_lifted=True)
+            result = job.run(workspace, upstream, path)
+        outcome: JobResult | Failure = replace(result, seconds=round(time.monotonic() - start, 2))
     except Exception as error:
-        return Failure(describe_error(error), fatal=isinstance(error, FatalError))
+        outcome = Failure(describe_error(error), fatal=isinstance(error, FatalError))
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError as error:  # a broken context fails every later job
+        cause = outcome.message if isinstance(outcome, Failure) else outcome.first_error or one_line(error)
+        return Failure(f"CUDA failed: {cause}", worker_died=True)
+    return outcome
 
 
 class InlinePool:
@@ -65,7 +81,10 @@ class InlinePool:
             time.sleep(0.5)
             return
         node, path = self._next.pop()
-        yield node, run_job(node.job, self._workspace, node.upstream, path)
+        outcome = run_job(node.job, self._workspace, node.upstream, path)
+        if isinstance(outcome, Failure) and outcome.worker_died:  # only a new process would get a new context
+            outcome = Failure(f"`{node.name}`: {outcome.message}. Run the command again to go on", fatal=True)
+        yield node, outcome
 
     def progress(self) -> dict[Node, float]:
         return {}

@@ -1,5 +1,6 @@
 """Progress on standard error: bars on a terminal, and plain lines in a log."""
 
+import math
 import time
 from collections import Counter
 from datetime import timedelta
@@ -12,6 +13,7 @@ from ..jobs.base import ModelJob, Node
 from ..printing import printable
 
 SECONDS_BETWEEN_UPDATES, SECONDS_BETWEEN_LINES = 0.2, 30
+SECONDS_BEFORE_ESTIMATING, MIN_SHARE = 10, 0.02
 
 
 class Progress:
@@ -29,8 +31,8 @@ class Progress:
         )
         self.tasks = {phase: self.bars.add_task(phase, total=1, status="") for phase in (*self.jobs, "all")}
         self.failed = 0
-        self.started: float | None = None
-        self.last_line, self.last_update = time.monotonic(), 0.0
+        self.started = self.last_line = time.monotonic()
+        self.last_update = 0.0
 
     def __enter__(self) -> Self:
         self.bars.start()
@@ -60,7 +62,7 @@ class Progress:
         now = time.monotonic()
         if running and now - self.last_update < SECONDS_BETWEEN_UPDATES:
             return
-        self.started, self.last_update = self.started or now, now
+        self.last_update = now
         done, totals, counts = dict(self.cost_done), {}, []
         for node, share in running.items():
             done[_phase(node)] += node.cost * share
@@ -70,12 +72,19 @@ class Progress:
             share = 1 if self.settled[phase] == jobs else done[phase] / totals[phase]
             self.bars.update(self.tasks[phase], completed=share, status=counts[-1])
         share = 1 if self.settled == self.jobs else min(1, sum(done.values()) / sum(totals.values()))
-        remaining = timedelta(seconds=round((now - self.started) * (1 - share) / share)) if share else "?"
-        self.bars.update(self.tasks["all"], completed=share, status=f"{share:.0%}, about {remaining} left")
+        remaining = time_left(now - self.started, share)
+        self.bars.update(self.tasks["all"], completed=share, status=f"{share:.0%}{remaining}")
         if not self.console.is_terminal and now - self.last_line > SECONDS_BETWEEN_LINES:
             phases = ", ".join(f"{phase} {count}" for phase, count in zip(self.jobs, counts, strict=True))
-            self.say(f"{share:.0%} done ({phases}), about {remaining} left")
+            self.say(f"{share:.0%} done ({phases}){remaining}")
             self.last_line = now
+
+
+def time_left(elapsed: float, share: float) -> str:
+    """Nothing until there is enough to go by."""
+    if elapsed < SECONDS_BEFORE_ESTIMATING or not MIN_SHARE <= share < 1:
+        return ""
+    return f", about {timedelta(seconds=math.ceil(elapsed * (1 - share) / share))} left"
 
 
 def _phase(node: Node) -> str:

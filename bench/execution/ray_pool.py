@@ -2,7 +2,8 @@
 
 import pickle
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -15,11 +16,12 @@ from ..errors import BenchError, last_line
 from ..jobs.base import Node
 from ..registry.registry import code_to_expect
 from .courier import Courier
+from .placement import PoolSize
 from .pool import Failure, Finished
 from .worker import Worker
 
 POLL_SECONDS = 0.5
-SECONDS_WITHOUT_WORKERS = 180
+FAILED_STARTS = 10  # in a row
 UNPICKLABLE = "the plugin cannot be sent to a worker, so make such objects inside its methods"
 
 
@@ -34,8 +36,13 @@ class _Slot:
 
 
 class RayPool:
-    def __init__(self, workers: int, threads: int, gpu_share: float, timeout: float) -> None:
-        self._threads, self._timeout, self._numbers = threads, timeout, count()
+    def __init__(
+        self, size: PoolSize, timeout: float, most_workers: int, check_ray: Callable[[], None]
+    ) -> None:
+        """While all its workers are busy, it asks for one more, up to `most_workers`."""
+        workers, threads, gpu_share = size.workers, size.threads, size.gpu_share
+        self._size, self._timeout, self._numbers = size, timeout, count()
+        self._most_workers, self._check_ray = most_workers, check_ray
         self._here = ray.get_runtime_context().get_node_id()
         on_this_node = NodeAffinitySchedulingStrategy(self._here, soft=False)
         courier = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=3)(Courier)
@@ -44,7 +51,7 @@ class RayPool:
         self._slots = [self._new_slot() for _ in range(workers)]
         self._beats = self._courier.beats.remote()
         self._polled = self._last_alive = time.monotonic()
-        self._start_error = "the cluster did not grant their CPUs and GPUs"
+        self._failed_starts = 0
 
     def idle(self) -> list[Hashable]:
         return [slot for slot in self._slots if slot.pending is None]
@@ -57,6 +64,10 @@ class RayPool:
         worker.node, worker.beat, worker.heard = node, (worker.beat[0], 0.0), time.monotonic()
 
     def wait(self) -> Iterator[Finished]:
+        self._check_ray()
+        # A request that waits makes a cluster scale up, and is met when a node joins.
+        if len(self._slots) < self._most_workers and all(slot.node for slot in self._slots):
+            self._slots.append(self._new_slot())
         busy = {slot.pending: slot for slot in self._slots if slot.pending is not None}
         if not busy:
             time.sleep(POLL_SECONDS)
@@ -69,12 +80,16 @@ class RayPool:
         return {slot.node: slot.beat[1] for slot in self._slots if slot.node}
 
     def close(self) -> None:
-        for actor in (*(slot.actor for slot in self._slots), self._courier):
-            ray.kill(actor)
+        with suppress(BenchError):  # a lost Ray would never answer
+            self._check_ray()
+            for actor in (*(slot.actor for slot in self._slots), self._courier):
+                ray.kill(actor)
 
     def _new_slot(self) -> _Slot:
-        number = next(self._numbers)
-        actor = self._worker.remote(number, self._courier, self._here, self._threads, code_to_expect())
+        number, size = next(self._numbers), self._size
+        actor = self._worker.remote(
+            number, self._courier, self._here, size.threads, size.gpu_share, code_to_expect()
+        )
         return _Slot(number, actor, actor.ready.remote())
 
     def _replace(self, slot: _Slot) -> None:
@@ -85,12 +100,17 @@ class RayPool:
         node, call = slot.node, slot.pending
         slot.node = slot.pending = None
         try:
-            outcome = ray.get(call)
+            outcome, self._failed_starts = ray.get(call), 0
+            if isinstance(outcome, Failure) and outcome.worker_died:
+                self._replace(slot)
         except ray.exceptions.RayTaskError as error:  # the job did not unpickle there
             outcome = Failure(f"the worker could not load the job: {last_line(error)}")
         except ray.exceptions.RayError as error:
+            self._check_ray()
             outcome = Failure("its worker died, perhaps for lack of memory", worker_died=True)
-            self._start_error = self._start_error if node else last_line(error)
+            self._failed_starts += node is None
+            if self._failed_starts > FAILED_STARTS:
+                raise BenchError(f"workers keep failing as they start: {last_line(error)}") from error
             self._replace(slot)
         if node:
             yield node, outcome
@@ -108,7 +128,7 @@ class RayPool:
                 yield slot.node, Failure(f"it made no progress for {self._timeout:g} seconds (see --timeout)")
         if any(slot.node or slot.pending is None for slot in self._slots):
             self._last_alive = now
-        elif now - self._last_alive > SECONDS_WITHOUT_WORKERS:
+        elif now - self._last_alive > self._timeout:
             raise BenchError(
-                f"no worker has started for {SECONDS_WITHOUT_WORKERS} seconds: {self._start_error}"
+                f"the cluster has granted no worker for {self._timeout:g} seconds (see --timeout)"
             )

@@ -13,10 +13,11 @@ from ..grid.reading import built_in_names, read_grid
 from ..planning.describe import describe_run
 from ..planning.plan import Plan
 from ..resources.finder import Finder
-from .cluster import Cluster
+from .cluster import Cluster, RayLost
 from .placement import Placement
 from .progress import Progress
 from .scheduler import Scheduler
+from .stopping import stopping_on_sigterm
 
 SECONDS_BETWEEN_MANIFESTS = 120
 
@@ -27,7 +28,7 @@ def run_grid(
 ) -> Iterator[Plan]:
     """Yields the plan once its jobs have ended, while no other run can use `out`."""
     out = out.expanduser().absolute()
-    with Cluster(placement) as cluster:
+    with stopping_on_sigterm(), Cluster(placement, grid.file.needs_gpu) as cluster:
         hardware = cluster.hardware
         if grid.file.needs_gpu and not hardware.gpus:
             others = [name for name in built_in_names() if not read_grid(name).get("needs_gpu")]
@@ -35,7 +36,7 @@ def run_grid(
                 f"the grid {grid.name} needs a GPU, and there is none. For a CPU: {', '.join(others)}. "
                 "To run it anyway: --set grid.needs_gpu=false"
             )
-        cluster.enter_context(_exclusive(out))
+        cluster.enter_context(exclusive(out))
         plan = Plan(grid, Finder(out, data_dir), hardware.precision(grid.file.precision, grid.protocol.score))
         written = time.monotonic()
 
@@ -52,7 +53,7 @@ def run_grid(
             try:
                 scheduler = Scheduler(plan.nodes, out, progress)
                 scheduler.run(lambda: cluster.start_pool(len(plan.nodes)), write_manifest)
-            except KeyboardInterrupt:
+            except KeyboardInterrupt, RayLost:
                 write_manifest(0)
                 raise
         write_manifest(0)
@@ -60,11 +61,11 @@ def run_grid(
 
 
 @contextmanager
-def _exclusive(out: Path) -> Iterator[None]:
+def exclusive(out: Path, advice: str = "wait for it, or choose another --out") -> Iterator[None]:
     try:
         held = FileLock(out / ".lock").acquire(blocking=False)
     except Timeout:
-        raise BenchError(f"another run is using {out}: wait for it, or choose another --out") from None
+        raise BenchError(f"another run is using {out}: {advice}") from None
     except OSError as error:
         raise BenchError(f"cannot write to {out}: {error.strerror}") from error
     with held:

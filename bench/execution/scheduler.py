@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 
 from .. import store
 from ..errors import BenchError, FatalError
-from ..jobs.base import ModelJob, Node, Result
+from ..jobs.base import ModelJob, Node, Result, model_lock
 from ..records.json_file import DamagedFile
 from ..records.shards import JobResult
 from .pool import Failure, Pool
@@ -98,7 +98,7 @@ class Scheduler:
             while node := self._take(worker):
                 key = self.ready.pop(node)
                 path = node.job.location(self.run_dir, key)
-                lock = FileLock(path.parent.with_suffix(".lock")) if isinstance(node.job, ModelJob) else None
+                lock = model_lock(path.parent) if isinstance(node.job, ModelJob) else None
                 try:
                     if lock:
                         lock.acquire(blocking=False)
@@ -143,7 +143,7 @@ class Scheduler:
         elif outcome.fatal:
             raise FatalError(outcome.message)
         elif outcome.worker_died and self.tries[node] < TRIES:
-            self.progress.say(f"`{node.name}` lost its worker, and will be tried again")
+            self.progress.say(f"`{node.name}` lost its worker, and will be tried again: {outcome.message}")
             self._enqueue(node, key)
         else:
             self.progress.say(f"`{node.name}` failed: {outcome.message}")

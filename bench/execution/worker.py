@@ -1,6 +1,5 @@
 """The Ray actor that runs jobs, and its workspace on a node that cannot see the driver's disk."""
 
-import os
 import shutil
 import time
 import uuid
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import ray
-import torch
 from filelock import FileLock
 
 from .. import store
@@ -28,7 +26,13 @@ SECONDS_BETWEEN_BEATS = 0.5
 
 class Worker:
     def __init__(
-        self, number: int, courier: Any, driver_node: str, threads: int, code: dict[str, str]
+        self,
+        number: int,
+        courier: Any,
+        driver_node: str,
+        threads: int,
+        gpu_share: float,
+        code: dict[str, str],
     ) -> None:
         tune_process(threads)
         self._number, self._courier, self._last_beat = number, courier, 0.0
@@ -36,6 +40,7 @@ class Worker:
         Batcher.after_batch.append(lambda: self._beat(self._share_done))
         is_local = ray.get_runtime_context().get_node_id() == driver_node
         self._workspace = Workspace(self._beat) if is_local else RemoteWorkspace(self._beat, courier)
+        self._workspace.gpu_share = gpu_share or 1.0
 
     def ready(self) -> None:
         pass
@@ -47,11 +52,6 @@ class Worker:
             refuse_other_code(self._code)
         except BenchError as error:
             outcome = Failure(str(error), fatal=True)
-        if torch.cuda.is_initialized():
-            try:
-                torch.cuda.synchronize()
-            except RuntimeError:  # a broken context would fail every later job, so a new worker takes over
-                os._exit(1)
         return outcome
 
     def _beat(self, share_done: float) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from filelock import BaseFileLock, FileLock
+
 from .. import store
 from ..assets import Asset
 from ..records.shards import JobResult, result_path
@@ -78,17 +80,27 @@ def model_result_path(key: str) -> Path:
     return store.home() / "models" / key / "result.json"
 
 
+def model_lock(folder: Path) -> BaseFileLock:
+    """Held while a model is made or removed."""
+    return FileLock(folder.with_suffix(".lock"))
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """A job's place in a plan."""
 
     name: str
     job: Job
-    cost: float  # in rough forward passes of one text
+    passes: float  # a rough count of forward passes, each of one text
     needs: dict[str, Node] = field(default_factory=dict)  # by the role that their results play
     model: Hashable = None  # nodes with the same one are best run by the same worker
+    tokens: float = 25  # in a typical text
     result: Result | None = None
     failure: str | None = None
+
+    @property
+    def cost(self) -> float:
+        return self.passes * self.tokens
 
     @property
     def upstream(self) -> Upstream:

@@ -2,9 +2,11 @@
 
 import os
 import platform
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..errors import FatalError, one_line
 from ..records.shards import Precision
 
 
@@ -28,10 +30,28 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def has_cuda() -> bool:
+    """Raises if the machine has a GPU that this torch should be able to use, and cannot."""
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):
+        if torch.cuda.is_available() or not torch.cuda.device_count():  # the count asks the driver alone
+            return torch.cuda.is_available()
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        raise FatalError(
+            f"{platform.node()} has a GPU that torch {torch.__version__} cannot use: {one_line(error)} "
+            "Update the driver, or install a torch for an older CUDA. "
+            "To use the CPU, set CUDA_VISIBLE_DEVICES to nothing"
+        ) from error
+    return True
+
+
 def probe() -> Hardware:
     import torch
 
-    if torch.cuda.is_available():
+    if has_cuda():
         gpu = torch.cuda.get_device_properties(0)
         return Hardware(gpu.name, True, gpu.major >= 8, torch.cuda.device_count(), gpu.total_memory / 2**30)
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""

@@ -6,6 +6,7 @@ import os
 import platform
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from ..assets import Asset
 from ..records.shards import Precision
 from ..resources.bundle import Resources, Supply
+from .hardware import has_cuda
 
 KEPT_OF_A_KIND = {"victim": 2}  # a row's and a surrogate; of anything else, one
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -34,9 +36,19 @@ class Workspace:
     """On the driver's own disk. `execution.worker` has the one for other nodes."""
 
     def __init__(self, on_progress: Callable[[float], None] = lambda _: None) -> None:
-        self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.on_progress = on_progress
+        self.gpu_share = 1.0  # of the GPU's memory that its jobs may take
         self._kept: dict[Hashable, OrderedDict[Hashable, Any]] = {}
+
+    @cached_property
+    def device(self) -> str:
+        return "cuda" if has_cuda() else "cpu"
+
+    def cap_memory(self, is_lifted: bool = False) -> None:
+        """Torch keeps all the memory that it has ever used, which would starve the GPU's other workers."""
+        if self.device == "cuda":
+            torch.cuda.empty_cache()
+            torch.cuda.set_per_process_memory_fraction(1.0 if is_lifted else self.gpu_share)
 
     def fetch(self, asset: Asset) -> Path:
         return asset.path

@@ -23,7 +23,12 @@ def load_pretrained(kind: str, folder: Path, whole: bool = False, **options: Any
     transformers.logging.disable_progress_bar()
     try:
         hf, loaded = getattr(transformers, kind).from_pretrained(
-            folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True, **options
+            folder,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            use_kernels=False,  # or on a GPU the library would download kernels from the Hub and run them
+            output_loading_info=True,
+            **options,
         )
     except SafetensorError as error:
         raise BenchError(f"the weights in {folder.name} are cut short or damaged: copy them again") from error

@@ -21,7 +21,7 @@ from .dataset import Prepared
 from .supplies import Stock
 
 SURROGATE_SEED = 1_000_003
-PASSES_PER_TRAINING_ROW = 4  # for costs only; measured against the attacks on a CPU
+PASSES_PER_TRAINING_ROW = 3  # a backward pass costs two
 
 
 @dataclass
@@ -98,9 +98,10 @@ class Models:
         base, data = self.finder.model(self.grid.file.model), self.prepared.training_data(settings.rows)
         job = TrainJob(self.stock.precision, base, data, self.task, settings, seed, defense, **extras)
         rows = min(settings.rows or math.inf, len(self.prepared.data.train))
-        cost = rows * settings.epochs * PASSES_PER_TRAINING_ROW * defense.cost
-        self._trained[key] = self._add(_with_seed(name, seed), job, cost, **needs)
-        return self._trained[key]
+        passes = rows * PASSES_PER_TRAINING_ROW * defense.passes(settings.epochs)
+        self._trained[key] = node = self._add(_with_seed(name, seed), job, passes, **needs)
+        _, node.tokens = self.prepared.lengths(is_training=True)
+        return node
 
 
 def _with_seed(name: str, seed: int) -> str:

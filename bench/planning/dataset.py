@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from statistics import fmean
 
 from ..data.catalog import DatasetSpec, local_path
 from ..data.load import Dataset, absent_classes, load_dataset
@@ -15,6 +16,7 @@ from ..victims.victim import first_scores
 from .pairing import GivenModel, match_labels, model_labels
 
 REFERENCE_EXAMPLES = 200  # the first of the split, whatever the grid's sample size
+TOKENS_PER_WORD = 1.25
 
 
 class Prepared:
@@ -46,8 +48,25 @@ class Prepared:
         data = self._load(True) if not self.data.train and self.spec.train_rows else self.data
         return Splits(*([each.fields for each in split] for split in (data.train or data.test, data.dev)))
 
+    def lengths(self, is_training: bool) -> tuple[float, float]:
+        """The editable words and the tokens that the model reads, in a typical example."""
+        spec, examples = self.spec, self.data.train[:1000] if is_training else self.sample
+        if self._is_stand_in:
+            words = [[spec.train_words if is_training else spec.test_words]]
+            editable = words[0][0] / len(spec.text_columns)
+        else:
+            words = [[len(text.split()) for text in each.fields] for each in examples]
+            editable = fmean(each[spec.editable_index] for each in words)
+        most = spec.max_length / TOKENS_PER_WORD
+        return min(editable, most), 2 + TOKENS_PER_WORD * fmean(min(sum(each), most) for each in words)
+
+    @property
+    def _is_stand_in(self) -> bool:
+        """A dry run has empty texts in place of those that it would download."""
+        return not any(self.data.test[0].fields)
+
     def _classes_of(self, row: Entrant) -> list[str]:
-        if not any(self.data.test[0].fields):  # a dry run's stand-in
+        if self._is_stand_in:
             return list(self.data.labels)
         if row.checkpoint:
             config = self.finder.config(row.checkpoint) or {"num_labels": len(self.data.labels)}

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from .. import store
-from ..jobs.base import COMPARISON_VERSION, Node
+from ..jobs.base import COMPARISON_VERSION, ModelJob, Node
 from ..jobs.training import TrainJob
 from ..records import manifest
 from ..records.provenance import provenance
@@ -35,8 +35,14 @@ def describe_run(plan: Plan, command: str, hardware: str) -> manifest.Manifest:
         attacks=_attacks(plan),
         threats=_threats(plan),
         rows=[_row(dataset, contestant) for dataset in plan.datasets for contestant in dataset.contestants],
-        local=manifest.Local(resources=files, tasks=tasks),
+        local=manifest.Local(resources=files, tasks=tasks, models=_model_keys(plan)),
     )
+
+
+def _model_keys(plan: Plan) -> list[str]:
+    making = (node for node in plan.nodes if isinstance(node.job, ModelJob))
+    known = (node for node in making if len(node.upstream) == len(node.needs))
+    return [node.result.key if node.result else node.job.key(node.upstream) for node in known]
 
 
 def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:

@@ -1,23 +1,19 @@
 """What a grid would run, download and store, worked out without downloading anything."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from .. import store
-from ..grid.grid import Grid
-from ..records.shards import Precision
-from ..resources.finder import MODEL_MB, Finder
+from ..printing import size_text
+from ..resources.finder import MODEL_MB
 from .plan import Plan
 
 RECORD_BYTES_PER_TOKEN = 6
 
 
-def describe_dry_run(grid: Grid, run_dir: Path, data_dir: Path | None) -> Iterator[str]:
-    finder = Finder(run_dir, data_dir, dry_run=True)
-    nodes, downloads = Plan(grid, finder, Precision()).nodes, finder.downloads
+def describe_dry_run(plan: Plan) -> Iterator[str]:
+    grid, nodes, downloads, run_dir = plan.grid, plan.nodes, plan.finder.downloads, plan.finder.run_dir
     yield from (node.name for node in nodes)
     kinds = Counter(node.job.kind for node in nodes)
     yield f"\n{len(nodes):,} jobs: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
@@ -50,6 +46,4 @@ def _listed(settings: dict[str, Any]) -> str:
 
 
 def _size(megabytes: float | None) -> str:
-    if megabytes is None:
-        return "size unknown"
-    return f"about {megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"about {math.ceil(megabytes)} MB"
+    return "size unknown" if megabytes is None else f"about {size_text(megabytes)}"

@@ -1,6 +1,5 @@
 """From a grid to its graph of jobs."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -23,7 +22,6 @@ from .dataset import Prepared
 from .supplies import Stock
 
 MAX_JOBS = 300_000
-QUERIES_PER_EXAMPLE = 60  # for costs only
 type ShardJobs = Sequence[tuple[Job, dict[str, Any]]]  # for each shard, its job and the nodes that it needs
 
 
@@ -80,7 +78,7 @@ class DatasetPlan:
         self.task, sample = self.prepared.task, self.prepared.sample
         pieces = [sample[start : start + size] for start in range(0, len(sample), size)]
         self.shards = [Shard(piece, store.digest(piece)) for piece in pieces]
-        self.length = math.fsum(len(" ".join(each.fields)) for each in sample) / len(sample) / 100 + 0.2
+        self.words, self.tokens = self.prepared.lengths(is_training=False)
         self.contestants: list[Contestant] = []
         self.models = Models(self.prepared, plan.stock, self._add)
 
@@ -97,13 +95,13 @@ class DatasetPlan:
                 self._add_meaning(contestant)
 
     def _add(
-        self, name: str, job: Job, cost: float, of: Contestant | None = None, **needs: Node | None
+        self, name: str, job: Job, passes: float, of: Contestant | None = None, **needs: Node | None
     ) -> Node:
         if of:
             # A given model's labels are checked first, since a wrong pairing stops the run.
             needs |= {"model": of.model} if of.model else {"audit": of.audit}
         present = {role: node for role, node in needs.items() if node}
-        node = Node(f"{job.kind} {self.spec.name} {name}", job, cost * self.length, present, of and id(of))
+        node = Node(f"{job.kind} {self.spec.name} {name}", job, passes, present, of and id(of), self.tokens)
         self.plan.nodes.append(node)
         return node
 
@@ -120,7 +118,7 @@ class DatasetPlan:
                 (AttackJob(contestant.victim, each, *shared, attack, surrogate), needs)
                 for each in self.shards
             ]
-            contestant.cells[name] = self._add_cell(contestant, name, jobs, QUERIES_PER_EXAMPLE * attack.cost)
+            contestant.cells[name] = self._add_cell(contestant, name, jobs, attack.passes(self.words))
 
     def _add_transfer(self, contestant: Contestant) -> None:
         if not (cells := self.models.surrogate.cells):

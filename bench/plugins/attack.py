@@ -9,6 +9,8 @@ from ..registry.plugin import Plugin
 from ..registry.registry import Registry
 from ..text import Text
 
+TEXTFOOLER_PASSES_PER_WORD = 3
+
 
 class Attack(Plugin):
     """A search for one example. The engine runs many at once and merges what they ask for."""
@@ -26,7 +28,7 @@ class Attack(Plugin):
     """The text of a (premise, hypothesis) pair that its recipe leaves alone under `literature`."""
 
     cost: ClassVar[float] = 1.0
-    """Its time relative to TextFooler's, by which the longest work is started first."""
+    """Its time relative to TextFooler's, for estimates and to start the longest work first."""
 
     max_in_flight: ClassVar[int | None] = None
     """A cap on the examples in progress at once, for a search that holds much memory."""
@@ -38,6 +40,10 @@ class Attack(Plugin):
     def prepare(self) -> tuple[Collection[str], list[str]]:
         """Called before any work: the resources needed, and notes for the table. May raise BenchError."""
         return self.needs, list(self.notes)
+
+    def passes(self, words: float) -> float:
+        """Roughly how many forward passes a text of this many words takes, for estimates of time."""
+        return TEXTFOOLER_PASSES_PER_WORD * words * self.cost
 
     def surrogate(self) -> str | None:
         """For an attack that transfers: "finetune" or a checkpoint, which becomes `target.model`."""

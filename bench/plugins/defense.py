@@ -22,7 +22,13 @@ class Defense(Plugin):
     """Whether `train` calls `training.finetuned()`. That model is then trained first, and once."""
 
     cost: ClassVar[float] = 1.0
-    """Its training time relative to fine-tuning, by which the longest work is started first."""
+    """Its training time relative to fine-tuning, for estimates and to start the longest work first."""
+
+    is_replayable: ClassVar[bool] = False
+    """Whether `step` does the same tensor operations on every batch, so that a GPU can replay it as a graph.
+
+    It must read only the batch's tensors, and never their values. A subclass must set this again.
+    """
 
     def build(self, model: Classifier) -> None:
         """Adds modules, such as `model.adapter`. Called on a new model, and before a stored one is loaded."""
@@ -40,6 +46,10 @@ class Defense(Plugin):
         """Runs the stages of training on a `bench.Training`."""
         return training.fit(training.new_model())
 
+    def passes(self, epochs: int) -> float:
+        """Roughly how often a training text goes forward and back, for estimates of time."""
+        return epochs * self.cost
+
     def training_attack(self) -> str | None:
         """The name of the attack that `training.attack` runs, if `train` calls it."""
         return None
@@ -51,6 +61,10 @@ class Defense(Plugin):
     def predict(self, model: Classifier, texts: Sequence[Fields], rng: np.random.Generator) -> np.ndarray:
         """Logits as [texts, classes]. Any randomness should come from `rng`."""
         return model.logits([tuple(map(self.rewrite, fields)) for fields in texts])
+
+    @classmethod
+    def can_replay(cls) -> bool:
+        return vars(cls).get("is_replayable", False)
 
     @classmethod
     def has_own_predict(cls) -> bool:

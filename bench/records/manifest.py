@@ -159,6 +159,7 @@ class Local(BaseModel):
 
     resources: dict[str, Asset] = {}
     tasks: dict[str, StoredTask] = {}
+    models: list[str] = []  # the keys of all that the run trains or builds, finished or not
 
 
 class Manifest(Setup, RunFacts):

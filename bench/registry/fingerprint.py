@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import psutil
-
 from .. import store
 from ..errors import BenchError
 from ..records.migrations import SAME_RESULTS_AS
@@ -109,10 +107,16 @@ def _as_loaded(file: Path, on_disk: Source, is_old: bool) -> Source:
     if _file_of(on_disk.module) != file or not file.is_file():
         return on_disk
     if not (source := _first_seen(on_disk.module)):
-        is_doubtful = is_old and file.stat().st_mtime > psutil.Process().create_time() + 1
+        is_doubtful = is_old and file.stat().st_mtime > _process_start() + 1
         source = on_disk._replace(code="# unknown") if is_doubtful else on_disk
         _FIRST_SEEN[on_disk.module] = sys.modules[on_disk.module].__spec__, source
     return source
+
+
+def _process_start() -> float:
+    import psutil
+
+    return psutil.Process().create_time()
 
 
 def _digest(sources: Mapping[Path, Source]) -> str:

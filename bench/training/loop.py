@@ -15,6 +15,7 @@ from ..errors import BenchError
 from ..example import Example
 from ..models.network import Network
 from ..models.tokens import Batch
+from .graphs import GraphedStep
 from .settings import TrainingSettings
 from .snapshot import Snapshot, copy_weights
 
@@ -27,6 +28,18 @@ def _ignore(*_: Any) -> None:
 
 def _sums(model: Network) -> dict[str, float]:
     return {name: each.detach().sum().item() for name, each in model.named_parameters() if each.requires_grad}
+
+
+def _fits[Model: Network](step: Callable[[Model, Batch], None], model: Model, batch: Batch) -> bool:
+    """Takes the step. Out of memory, it has the model keep less from now on, if the model can."""
+    try:
+        step(model, batch)
+    except torch.OutOfMemoryError:
+        if not model.packed or model.packed.saves_memory:
+            raise
+        model.packed.saves_memory = True
+        return False
+    return True
 
 
 @dataclass
@@ -50,12 +63,15 @@ class Loop:
         examples: Sequence[Example],
         stage: str,
         rate_epoch: Callable[[int], float] | None = None,
+        is_replayable: bool = False,
     ) -> Model:
         """Trains in place. If `rate_epoch` is given, the weights that it rated highest are kept."""
         if not examples:
             raise BenchError("there are no examples to train on")
         epochs = self.settings.epochs
         optimizer = self._optimizer(model.to(model.device).check())
+        if is_graphed := is_replayable and model.device.type == "cuda":
+            step = GraphedStep(step, self.settings.batch_size)
         self.stages.append(stage)
         before = _sums(model)
         # By its place in the order, since stages may share a name.
@@ -67,9 +83,11 @@ class Loop:
             for batch, following in self._batches(model, examples, epoch):
                 for group in optimizer.param_groups:
                     group["lr"] = group["peak_lr"] * self._schedule((batch.progress + following) / 2)
-                step(model, batch)
+                if not _fits(step, model, batch):
+                    optimizer.zero_grad(not is_graphed)
+                    step(model, batch)
                 optimizer.step()
-                optimizer.zero_grad()
+                optimizer.zero_grad(not is_graphed)
                 self.on_progress(following)
             model.eval().precision = "float32"
             if not all(parameter.isfinite().all() for parameter in model.parameters()):
@@ -79,6 +97,7 @@ class Loop:
             snapshot.epochs_done = epoch + 1
             if epoch + 1 < epochs or stage != MAIN_STAGE:
                 snapshot.write(model, optimizer)
+        optimizer.zero_grad()
         self._note_gradients(model, optimizer, before)
         if snapshot.best_weights:
             model.load_state_dict(snapshot.best_weights)

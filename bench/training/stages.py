@@ -78,7 +78,9 @@ class Training:
             return float(np.sum(logits.argmax(1) == [self.dev[at].label for at in kept])) / len(self.dev)
 
         chosen = self.examples if examples is None else examples
-        return self.loop.run(model, self.defense.step, chosen, MAIN_STAGE, rate_epoch)
+        return self.loop.run(
+            model, self.defense.step, chosen, MAIN_STAGE, rate_epoch, self.defense.can_replay()
+        )
 
     def keep_epochs_of(self, model: Classifier) -> None:
         """Gives their final names to the epochs of the last `fit` of `model`, or else of the last of all."""

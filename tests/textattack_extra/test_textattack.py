@@ -15,7 +15,7 @@ from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
 from bench.models.finding import find_model
 from bench.text import words_of
-from benchmarks import sides
+from benchmarks import sides, textattack_side
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("textattack"), reason="needs the textattack extra"
@@ -37,7 +37,7 @@ def test_textfooler_parity(assets, shared_data, dataset, count):
     victim = find_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english").path
     examples = [each._replace(label=each.label % 2) for each in examples_of(dataset, shared_data, count)]
     work = sides.Work("textfooler", victim, examples, assets, DATASETS[dataset].text_columns)
-    ours, theirs = sides.ours(work).records, sides.textattack(work).records
+    ours, theirs = sides.ours(work).records, textattack_side.textattack(work).records
     assert [{key: record[key] for key in theirs[0]} for record in ours] == theirs
     assert "success" in {record["outcome"] for record in ours}
 
@@ -46,7 +46,7 @@ def test_bert_attack_parity_on_words_of_one_piece(assets, tiny_checkpoint):
     train = load_dataset(DATASETS["demo"], data_dir=None, for_training=True).train
     examples = [each for each in train if all(word.isalpha() for word in words_of(each.fields[0]))][:20]
     work = sides.Work("bert-attack", tiny_checkpoint, examples, assets)
-    ours, theirs = sides.ours(work).records, sides.textattack(work).records
+    ours, theirs = sides.ours(work).records, textattack_side.textattack(work).records
     assert (
         sum(map(sides.same_result, ours, theirs, strict=True)) >= 18
     )  # it also offers special tokens, and we do not
@@ -56,7 +56,9 @@ def test_textbugger_candidates_are_textattacks(assets):
     import numpy as np
     from bench.attacks.textbugger import typos
 
-    recipe = sides._recipe(sides.Work("textbugger", assets["encoder"].found.file.path, [], assets), True)
+    recipe = textattack_side._recipe(
+        sides.Work("textbugger", assets["encoder"].found.file.path, [], assets), True
+    )
     for word in ["Wonderful", "it's", "odd", "4K", "well-made"]:
         kinds = recipe.transformation.transformations[:4]
         theirs = {typo for _ in range(150) for kind in kinds for typo in kind._get_replacement_words(word)}

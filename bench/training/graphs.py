@@ -1,0 +1,58 @@
+"""Replaying a training step as a CUDA graph, since short texts spend most of their time on launches."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+from ..models.tokens import Batch
+
+WIDTH_MULTIPLE = 16  # each width needs a graph of its own
+MAX_TOKENS = 4096  # with its padding. A larger batch keeps the GPU busy, and gains more from having none
+
+
+class GraphedStep:
+    """The step's gradients must stay where they are between calls, so zero them in place."""
+
+    def __init__(self, step: Callable[[Any, Batch], None], batch_size: int) -> None:
+        self._step, self._batch_size = step, batch_size
+        self._graphs: dict[int, tuple[Batch, Callable[[], None]]] = {}
+        self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+
+    def __call__(self, model: Any, batch: Batch) -> None:
+        rows, longest = batch.ids.shape
+        width = min(longest + -longest % WIDTH_MULTIPLE, model.tokenizer.max_length)
+        if (
+            rows != self._batch_size
+            or rows * width > MAX_TOKENS
+            or not model.packed
+            or model.packed.saves_memory
+        ):
+            self._step(model, batch)
+            return
+        padding = (0, width - longest)
+        ids = F.pad(batch.ids, padding, value=model.tokenizer.pad_id)
+        inputs = ids, F.pad(batch.segments, padding), batch.labels.clone(), F.pad(batch.mask, padding)
+        if width in self._graphs:
+            static, replay = self._graphs[width]
+            for buffer, value in zip(
+                (static.ids, static.segments, static.labels, static.mask), inputs, strict=True
+            ):
+                buffer.copy_(value)
+            replay()
+        else:
+            static = Batch(*inputs[:2], batch.lengths, labels=inputs[2], is_static=True)
+            static.mask = inputs[3]
+            self._graphs[width] = static, self._run_and_record(lambda: self._step(model, static))
+
+    def _run_and_record(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Running it first creates the gradients and whatever else is made only once."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            work()
+        torch.cuda.current_stream().wait_stream(self._stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._pool, self._stream):
+            work()
+        return graph.replay
