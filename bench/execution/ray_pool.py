@@ -49,7 +49,9 @@ class RayPool:
         self._courier = courier.options(scheduling_strategy=on_this_node).remote()
         self._worker = ray.remote(Worker).options(num_cpus=threads, num_gpus=gpu_share)
         self._slots = [self._new_slot() for _ in range(workers)]
-        self._beats = self._courier.beats.remote()
+        # The next poll is its retry. Ray's own would fill the terminal once Ray is lost.
+        self._ask_beats = self._courier.beats.options(max_task_retries=0).remote
+        self._beats = self._ask_beats()
         self._polled = self._last_alive = time.monotonic()
         self._failed_starts = 0
 
@@ -118,7 +120,10 @@ class RayPool:
     def _watch(self) -> Iterator[Finished]:
         now = time.monotonic()
         if now - self._polled > POLL_SECONDS and ray.wait([self._beats], timeout=0)[0]:
-            beats, self._beats, self._polled = ray.get(self._beats), self._courier.beats.remote(), now
+            beats = {}
+            with suppress(ray.exceptions.RayError):
+                beats = ray.get(self._beats)
+            self._beats, self._polled = self._ask_beats(), now
             for slot in self._slots:
                 if (beat := beats.get(slot.number, slot.beat))[0] != slot.beat[0]:
                     slot.beat, slot.heard = beat, now

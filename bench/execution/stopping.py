@@ -8,17 +8,18 @@ from contextlib import contextmanager
 TERMINATED = 128 + signal.SIGTERM
 
 
-class _Terminated(KeyboardInterrupt):
-    pass
+def _stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, _already_stopping)
+    raise KeyboardInterrupt
+
+
+def _already_stopping(*_: object) -> None:
+    """A second signal must not cut the clean-up short."""
 
 
 def take_over_sigterm() -> None:
-    def stop(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        raise _Terminated
-
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, stop)
+        signal.signal(signal.SIGTERM, _stop)
 
 
 @contextmanager
@@ -27,8 +28,11 @@ def stopping_on_sigterm() -> Iterator[None]:
     take_over_sigterm()
     try:
         yield
-    except _Terminated:
-        raise SystemExit(TERMINATED) from None
+    except KeyboardInterrupt:
+        # The exception cannot tell, since Ray replaces any that is raised while it waits.
+        if signal.getsignal(signal.SIGTERM) is _already_stopping:
+            raise SystemExit(TERMINATED) from None
+        raise
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.SIG_DFL if before is None else before)
