@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 
 from bench import GreedyAttack, Target, Text, register_attack, setting, words_of
 
+MIN_WORD_COSINE = 0.3
+
 
 def best_combinations(positions: Sequence[Sequence[tuple[str, float]]], count: int) -> list[tuple[str, ...]]:
     """The sequences with the highest summed score. A beam is exact here, since positions are independent."""
@@ -29,7 +31,9 @@ class BertAttack(GreedyAttack):
     """Swaps the most important words for a masked language model's guesses (Li et al. 2020).
 
     It follows TextAttack's recipe with the paper's 48 candidates. For a word of several pieces it takes
-    the likeliest combinations, where TextAttack takes the first that it enumerates.
+    the likeliest combinations, where TextAttack takes the first that it enumerates. Where there is a
+    meaning gate, a guess must also be near the old word, as in the authors' code: the gate lets through
+    an unrelated word that merely takes the sense away.
     """
 
     needs: ClassVar[Collection[str]] = ("masked_lm",)
@@ -49,4 +53,8 @@ class BertAttack(GreedyAttack):
             return []
         spell = target.resources.masked_lm.spell
         spelled = [spell(tokens) for tokens in best_combinations(pieces, self.top_k)]
-        return [word for word in spelled if len(words_of(word)) == 1]
+        words = [word for word in spelled if len(words_of(word)) == 1]
+        if not target.protocol.meaning_gate:
+            return words
+        cosines = await target.similarities(current.words[index], words)
+        return [word for word, cosine in zip(words, cosines, strict=True) if cosine >= MIN_WORD_COSINE]

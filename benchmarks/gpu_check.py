@@ -22,7 +22,7 @@ import torch
 import transformers
 from bench.attacks.auto_synonym import AutoSynonym
 from bench.attacks.textfooler import TextFooler
-from bench.defenses.freelb import FreeLB
+from bench.defenses.subspace import Subspace
 
 from bench import store
 from bench.assets import Asset
@@ -190,14 +190,15 @@ def _against_cpu(work: sides.Work) -> dict[str, Any]:
 
 def _graph_against_eager(base: Path, rows: list[Example], device: str) -> dict[str, float]:
     """With nothing random, both must train to the same logits."""
-    logits = []
+    logits, defense = [], Subspace(steps=2, init_size=0)  # which includes FreeLB
     for is_graphed in None, False, True:
         torch.manual_seed(0)
         model = Classifier.from_base(base, LABELS, 128, device)
+        defense.build(model)
         for module in (each for each in model.modules() if isinstance(each, torch.nn.Dropout)):
             module.p = 0.0
         if is_graphed is not None:
-            _fit(model, FreeLB(steps=2, init_size=0), rows, "float32", is_graphed)
+            _fit(model, defense, rows, "float32", is_graphed)
         logits.append(model.to(device).eval().logits([each.fields for each in rows[:64]]))
     moved, apart = (float(np.abs(logits[1] - other).max()) for other in (logits[0], logits[2]))
     if apart > 0.02 * moved:

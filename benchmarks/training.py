@@ -88,9 +88,8 @@ def compare(
     our_epoch(base, labels, examples[:BATCH_SIZE], "finetune", precision, device)  # both warm up
     plain_epoch(base, labels, examples[:BATCH_SIZE], "finetune", device)
     for name in ("finetune", "freelb", "subspace"):
-        own = examples if DEFENSES.get(name).can_replay() else few
         plain = len(few) / plain_epoch(base, labels, few, name, device)
-        ours = len(own) / our_epoch(base, labels, own, name, precision, device)
+        ours = len(examples) / our_epoch(base, labels, examples, name, precision, device)
         speeds = {
             "plain loop, rows/s": plain,
             f"bench in {precision}, rows/s": ours,

@@ -9,7 +9,10 @@ MIN_ROWS = 4
 def _gram(rows: Tensor, bandwidth: float | None) -> Tensor:
     distances = (rows[:, None] - rows).square().sum(-1)
     off_diagonal = ~torch.eye(len(rows), dtype=torch.bool, device=rows.device)
-    scale = bandwidth or distances.detach()[off_diagonal].quantile(0.5).clamp_min(1e-8)
+    # Past the diagonal's zeros. Selecting by a mask would make a GPU wait, which no graph can replay.
+    ordered = distances.detach().flatten().sort().values[len(rows) :]
+    middle = len(ordered) // 2
+    scale = bandwidth or ordered[middle - 1].lerp(ordered[middle], 0.5).clamp_min(1e-8)
     return (-distances / scale).exp() * off_diagonal
 
 

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -52,6 +52,8 @@ class Subspace(Adversarial):
     form, set `reduction` to "sum", `loss_weight` to 1, `ramp` to 0 and `init` to "random".
     """
 
+    is_replayable: ClassVar[bool] = True
+
     rank: int = setting(5, ge=1)
     loss_weight: float = setting(0.1, ge=0)  # of the two added losses together
     hsic_weight: float = setting(1.0, ge=0)
@@ -74,7 +76,8 @@ class Subspace(Adversarial):
 
     def step(self, model: Classifier, batch: Batch) -> None:
         clean = model(batch)
-        ramp = min(batch.progress / self.ramp, 1) if self.ramp else 1
+        progress = torch.as_tensor(batch.progress, dtype=torch.float64)
+        ramp = (progress / self.ramp).clamp_max(1) if self.ramp else 1
         loss = ramp * self.loss_weight * self.subspace_loss(clean)
         if self.base == "none":
             (loss + task_loss(clean, batch)).backward()

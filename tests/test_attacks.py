@@ -1,8 +1,10 @@
+import asyncio
 import itertools
 import json
 import math
 import random
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -25,6 +27,7 @@ from bench.jobs.workspace import Workspace
 from bench.models.tokens import Encoded, Tokenizer
 from bench.plugins.attack import ATTACKS
 from bench.resources.builtin.lm import bigram_perplexity
+from bench.threat.protocol import PROTOCOLS
 from benchmarks.gbda import plain_losses
 
 OWN_ATTACKS = [name for name in ATTACKS.built_in_modules() if name != "textattack"]
@@ -209,3 +212,13 @@ def test_the_bigram_baseline_is_a_distribution():
         assert math.fsum(
             1 / bigram_perplexity(rows, [Encoded((first, second), ())], 8) for second in range(8)
         ) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("protocol", "kept"), [("standard", ["fine"]), ("literature", ["like", "fine"])])
+def test_bert_attack_drops_unrelated_guesses_only_beside_the_gate(protocol, kept):
+    target = mock.Mock(protocol=PROTOCOLS[protocol])
+    target.predict_pieces = mock.AsyncMock(return_value=[[("like", -1.0), ("fine", -2.0)]])
+    target.similarities = mock.AsyncMock(return_value=[0.29, 0.31])
+    target.resources.masked_lm.spell = "".join
+    text = mock.Mock(words=["great"])
+    assert asyncio.run(ATTACKS.get("bert-attack")().replacements(target, text, 0)) == kept

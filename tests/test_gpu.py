@@ -69,6 +69,7 @@ def test_the_pretend_device_catches_a_planted_bug(gpu, run_tiny, tmp_path, messa
 def trained(base, folder, device, step, is_replayable=False, on_write=lambda _: None):
     torch.manual_seed(0)
     model = bench.Classifier.from_base(base, ["a", "b"], 64, device)
+    DEFENSES.get("subspace")().build(model)
     for module in (each for each in model.modules() if isinstance(each, torch.nn.Dropout)):
         module.p = 0.0
     loop = Loop(
@@ -78,8 +79,9 @@ def trained(base, folder, device, step, is_replayable=False, on_write=lambda _: 
     return model.logits([each.fields for each in demo_examples()[:8]])
 
 
-def test_a_replayed_and_a_resumed_run_reach_the_cpus_weights(tiny_base, tmp_path, monkeypatch):
-    step = DEFENSES.get("freelb")(steps=2, init_size=0).step
+@pytest.mark.parametrize("name", ["freelb", "subspace"])
+def test_a_replayed_and_a_resumed_run_reach_the_cpus_weights(name, tiny_base, tmp_path, monkeypatch):
+    step = DEFENSES.get(name)(steps=2, init_size=0).step
     expected = trained(tiny_base, tmp_path / "cpu", "cpu", step)
     monkeypatch.setattr(snapshot, "WORK_PER_WRITE", 0)
     with pretend_cuda():

@@ -113,8 +113,8 @@ class PackedBody:
             states = layout.unpack(states)[:, 0].contiguous()
             queries = self._linear(states, layer.query)[:, None]
         else:
-            projected = self._linear(states, layer.query, layer.key, layer.value)
-            queries, keys, values = layout.unpack(projected).chunk(3, -1)
+            projected = self._linear(states, layer.key, layer.value, layer.query)
+            keys, values, queries = layout.unpack(projected).chunk(3, -1)
         attended = F.scaled_dot_product_attention(
             self._by_head(queries),
             self._by_head(keys),

@@ -35,8 +35,9 @@ class Batch:
     lengths: np.ndarray
     texts: Sequence[Fields] = ()
     labels: Tensor = field(default_factory=lambda: torch.empty(0))
-    progress: float = 0.0  # in training: the share of this stage's steps that are done
-    is_static: bool = False  # a CUDA graph replays it with other ids, segments, labels and mask
+    # In training, the share of this stage's steps that are done. A tensor if the batch is static.
+    progress: float | Tensor = 0.0
+    is_static: bool = False  # a CUDA graph replays it with other ids, segments, labels, mask and progress
 
     @cached_property
     def filled(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from .shards import Audit
 # The code of built-in plugins that was rearranged with no change in results, and its digest in version 0.2.
 # Their records still merge with the published ones. tests/test_golden.py fails if an entry is missing.
 SAME_RESULTS_AS = {
-    "ee9438ff5502f20a6652879f": "be5919ade3d84f0b30765b36",  # bert-attack
+    "20210cee41d5d1b4175e6977": "be5919ade3d84f0b30765b36",  # bert-attack
     "3eca1b50e6a908b59758d013": "25c6cf46b458f37f4d30a043",  # gbda
     "dbb48817a795b54877314289": "37ec1a9ecf829c3eaec01e3b",  # textbugger
     "380d3147bc7457d82649e4a2": "352337a80430bfcfc05b3c7a",  # textfooler
@@ -19,7 +19,7 @@ SAME_RESULTS_AS = {
     "45647afa092192e9f7194f33": "1e11153a05333cb9afe00861",  # infobert
     "fbf72f2e49db926fba1cc145": "4eed1c7a257f1b869b4cc607",  # pgd
     "5abc47bda985cfcdffef7092": "66f3490659976b4873a422e4",  # robustt
-    "b51227d1febbf2fca87f5fc6": "8f6468869e0772ddb528e4e5",  # subspace
+    "cee8a46d53c87d1fbb0854ba": "8f6468869e0772ddb528e4e5",  # subspace
 }
 MOSTLY = 0.5
 

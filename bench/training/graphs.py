@@ -33,17 +33,21 @@ class GraphedStep:
             return
         padding = (0, width - longest)
         ids = F.pad(batch.ids, padding, value=model.tokenizer.pad_id)
-        inputs = ids, F.pad(batch.segments, padding), batch.labels.clone(), F.pad(batch.mask, padding)
+        inputs = {
+            "ids": ids,
+            "segments": F.pad(batch.segments, padding),
+            "labels": batch.labels.clone(),
+            "mask": F.pad(batch.mask, padding),
+            "progress": ids.new_full((), float(batch.progress), dtype=torch.float64),
+        }
         if width in self._graphs:
             static, replay = self._graphs[width]
-            for buffer, value in zip(
-                (static.ids, static.segments, static.labels, static.mask), inputs, strict=True
-            ):
-                buffer.copy_(value)
+            for name, value in inputs.items():
+                getattr(static, name).copy_(value)
             replay()
         else:
-            static = Batch(*inputs[:2], batch.lengths, labels=inputs[2], is_static=True)
-            static.mask = inputs[3]
+            static = Batch(ids, inputs["segments"], batch.lengths, is_static=True)
+            vars(static).update(inputs)
             self._graphs[width] = static, self._run_and_record(lambda: self._step(model, static))
 
     def _run_and_record(self, work: Callable[[], None]) -> Callable[[], None]:

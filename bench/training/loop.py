@@ -81,8 +81,9 @@ class Loop:
             seeds.seed_globals(self.seed, stage, epoch)
             model.train().precision = self.precision
             for batch, following in self._batches(model, examples, epoch):
+                rate = self._schedule((float(batch.progress) + following) / 2)
                 for group in optimizer.param_groups:
-                    group["lr"] = group["peak_lr"] * self._schedule((batch.progress + following) / 2)
+                    group["lr"] = group["peak_lr"] * rate
                 if not _fits(step, model, batch):
                     optimizer.zero_grad(not is_graphed)
                     step(model, batch)
