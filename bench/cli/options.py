@@ -47,7 +47,7 @@ def taking(**options: Any) -> Callable[[Any], Any]:
     """Gives a command these options in place of its `**given`. One that is left out is None."""
 
     def add(command: Any) -> Any:
-        *own, _ = signature(command).parameters.values()
+        *own, _ = signature(command, eval_str=True).parameters.values()
         for name, kind in options.items():
             own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
         command.__signature__ = Signature(own)
