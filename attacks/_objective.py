@@ -17,6 +17,8 @@ from ._splice import spellings
 
 # Under the margin score, logits are scaled to this typical gap, about that of a fine-tuned BERT.
 TYPICAL_MARGIN = 8.0
+# The meaning gate cannot tell a garbled text from a fair one, so beside it the other two losses must lead.
+MARGIN_WEIGHT_BESIDE_GATE = 0.2
 # Every token of a pass carries several rows as long as the vocabulary.
 TOKENS_PER_PASS = {"cpu": 512, "cuda": 8192}
 BANNED = -1e4
@@ -44,6 +46,7 @@ class Objective:
             self.encoder = self.lm.base_encoder
         self.precision, self.device = resources.precision.training, self.model.device
         self.scale = TYPICAL_MARGIN / target.logit_scale if target.protocol.score == "margin" else 1.0
+        self.margin_weight = MARGIN_WEIGHT_BESIDE_GATE if target.protocol.meaning_gate else 1.0
         self.tokens_per_pass = TOKENS_PER_PASS[self.device.type]
         size = min(len(network.word_table) for network in self.networks)
         # One table for all the models, so that a soft sample is mixed in a single product.
@@ -162,7 +165,7 @@ class Objective:
         similarity = torch.cat([each.similarity(own[:, : len(each.ids)]) for (each, _), own in by_example])
         attack = self.attack
         return (
-            F.relu(lead + attack.margin)
+            self.margin_weight * F.relu(lead + attack.margin)
             + attack.fluency_weight * fluency
             - attack.similarity_weight * similarity
         )

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from bench import GreedyAttack, Target, Text, register_attack, setting, words_of
 
-MIN_WORD_COSINE = 0.3
+MIN_WORD_COSINE = 0.4
 
 
 def best_combinations(positions: Sequence[Sequence[tuple[str, float]]], count: int) -> list[tuple[str, ...]]:

@@ -218,7 +218,7 @@ def test_the_bigram_baseline_is_a_distribution():
 def test_bert_attack_drops_unrelated_guesses_only_beside_the_gate(protocol, kept):
     target = mock.Mock(protocol=PROTOCOLS[protocol])
     target.predict_pieces = mock.AsyncMock(return_value=[[("like", -1.0), ("fine", -2.0)]])
-    target.similarities = mock.AsyncMock(return_value=[0.29, 0.31])
+    target.similarities = mock.AsyncMock(return_value=[0.39, 0.41])
     target.resources.masked_lm.spell = "".join
     text = mock.Mock(words=["great"])
     assert asyncio.run(ATTACKS.get("bert-attack")().replacements(target, text, 0)) == kept
