@@ -15,7 +15,7 @@ from bench.attacks.auto_typo import AutoTypo
 from bench.attacks.textfooler import TextFooler
 
 from bench.engine.shard import attack_examples
-from bench.engine.target import Arena
+from bench.engine.target import Arena, Target
 from bench.example import Fields
 from bench.models.tokens import Encoded
 from bench.plugins.attack import Attack
@@ -25,6 +25,7 @@ from bench.threat.limits import ThreatLimits
 from .sides import Work, arena_of
 
 PLAIN_BATCH = 64
+TIMED_ONE_IN = 40
 
 
 def timed(arena: Arena, attack: Attack, work: Work) -> tuple[list[Record], float]:
@@ -61,16 +62,17 @@ def strength(work: Work) -> list[dict[str, Any]]:
 
 
 def reach(work: Work) -> list[dict[str, Any]]:
-    """What the default budget settles."""
+    """The share of all the texts whose proof fits the default budget, and the time of a few."""
     arena, rows = arena_of(work), []
+    few = dataclasses.replace(work, examples=work.examples[: max(1, len(work.examples) // TIMED_ONE_IN)])
     for attack in AutoSynonym(), AutoTypo():
-        records, seconds = timed(arena, attack, work)
-        settled = sum(
-            each.safe_edits >= attack.exact_edits
-            or (each.outcome == "success" and each.words_changed <= attack.exact_edits)
-            for each in records
+        targets = (
+            Target(arena, each, arena.limits(each.fields, threat=attack.threat)) for each in work.examples
         )
-        rows.append(line(attack.name, records, seconds) | {"settled": settled})
+        counts = np.array([[each.space.count(size) for size in (1, 2)] for each in targets])
+        shares = (np.maximum.accumulate(counts, axis=1) <= attack.max_texts).mean(0)
+        fits = {"one edit fits": f"{shares[0]:.0%}", "two fit": f"{shares[1]:.0%}"}
+        rows.append(line(attack.name, *timed(arena, attack, few)) | fits)
     return rows
 
 

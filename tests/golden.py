@@ -58,7 +58,6 @@ def attacking(folder):
     changes = {
         "grid.defenses": [{"name": "given", "checkpoint": str(folder / "victim")}],
         "resources.lm_rows": 40,
-        "gbda.soft_samples": 2,
     }
     records = {}
     for protocol in "standard", "literature":

@@ -147,8 +147,13 @@ def test_a_missing_resource_stops_the_run_before_training(run_tiny, tmp_path):
     assert not (tmp_path / "run" / "records").exists()
 
 
-@pytest.mark.parametrize("name", [name for name in built_in_names() if name != "demo"])
-def test_every_built_in_grid_runs_on_real_data(run_tiny, tiny_base, shared_data, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [(name, {"datasets": ["sst2"]}) for name in built_in_names() if name != "demo"]
+    + [("full", {"defenses": ["subspace"]})],
+    ids=str,
+)
+def test_every_built_in_grid_runs_on_real_data(run_tiny, tiny_base, shared_data, tmp_path, name, part):
     small = {
         "grid.needs_gpu": False,
         "training.rows": 8,
@@ -167,16 +172,15 @@ def test_every_built_in_grid_runs_on_real_data(run_tiny, tiny_base, shared_data,
     small |= {"protocol.max_queries": 5, "grid.meaning_check": False} | {
         f"{each}.max_length": 24 for each in ("ag_news", "imdb", "qnli", "mnli", "qqp")
     }
-    datasets = None if name == "full" else ["sst2"]
     run = run_tiny(
         grid=name,
         model=tiny_base,
-        datasets=datasets,
         examples=2,
         seeds=[0],
         data_dir=shared_data,
         synonyms="demo",
         settings=small,
+        **part,
     )
     assert not run.problems and run.table["clean"].notna().all()
     sweeps = list((tmp_path / "run" / "figures").glob("sweep*"))

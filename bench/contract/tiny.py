@@ -25,6 +25,7 @@ model = "model"
 defenses = ["finetune"]
 attacks = ["textfooler"]
 examples = 12
+shard_size = 20
 transfer = false
 precision = "float32"
 training = { epochs = 4, learning_rate = 3e-3, head_learning_rate = 3e-3 }
@@ -32,6 +33,7 @@ resources = { encoder = "./model", masked_lm = "./model", gate = "./gate", lm_ep
 
 [settings]
 augmentation = { rows = 16 }
+gbda = { soft_samples = 2 }
 ranmask = { copies = 3 }
 """
 
