@@ -23,13 +23,17 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 TRIPWIRES = """
 import os, time
 from pathlib import Path
+from filelock import FileLock
 from bench import Defense, register_attack, register_defense
 from bench.attacks.textbugger import TextBugger
 
 def trip(point):
     wire = Path(os.environ.get("WIRES", "/absent"), point)
-    if wire.exists() and not wire.read_text():
-        wire.write_text(str(os.getpid()))
+    if wire.exists():
+        with FileLock(wire.with_suffix(".lock")):  # several workers may arrive at once
+            if wire.read_text():
+                return
+            wire.write_text(str(os.getpid()))
         time.sleep(300)
 
 @register_defense("wired")
@@ -46,6 +50,7 @@ class WiredBugger(TextBugger):
     stop_words: str = "textfooler"
 
     async def run(self, target):
+        trip("first attack")
         if len(list(Path(os.environ.get("WIRES", "/absent")).parent.glob("run/records/*.json"))) > 1:
             trip("attack")
         return await super().run(target)
@@ -118,12 +123,12 @@ def rig(command, tmp_path):
 
 
 def test_three_workers_give_the_records_of_one_even_when_workers_are_killed(rig, unbroken, tmp_path):
-    rig.arm("training", "attack")
+    rig.arm("training", "first attack")
     driver = rig.start("--workers", 3)
     worker = rig.tripped("training")
     rig.arm("start")  # it would hang here if training began again
     os.kill(worker, signal.SIGKILL)
-    os.kill(rig.tripped("attack"), signal.SIGKILL)
+    os.kill(rig.tripped("first attack"), signal.SIGKILL)
     err = driver.communicate(timeout=240)[1]
     assert driver.returncode == 0 and err.count("lost its worker") == 2
     assert outcomes(tmp_path / "run") == unbroken
