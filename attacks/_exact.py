@@ -10,7 +10,7 @@ from bench import Attack, Fields, Target, setting
 class ExactSearch(Attack):
     """Tries every single edit, then a beam up to the word limit, then every text up to `exact_edits`."""
 
-    edits_per_word: ClassVar[float] = 3  # in a typical text, for estimates of time
+    edits_per_word: ClassVar[float] = 2  # in a typical text, for estimates of time
     max_in_flight: ClassVar[int | None] = 64
 
     exact_edits: int = setting(1, ge=1)

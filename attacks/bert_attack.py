@@ -38,7 +38,7 @@ class BertAttack(GreedyAttack):
 
     needs: ClassVar[Collection[str]] = ("masked_lm",)
     probe: ClassVar[Literal["delete", "unk"]] = "unk"
-    cost: ClassVar[float] = 8.0
+    cost: ClassVar[float] = 5.0
 
     top_k: int = setting(48, ge=1)
     max_changed_share: float = setting(0.4, gt=0, le=1)

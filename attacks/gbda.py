@@ -27,8 +27,7 @@ class GBDA(Optimisation):
     transfer_from: str | None = None  # optimise on this model: "finetune", or a checkpoint
 
     def passes(self, words: float) -> float:
-        # Forward and back through three models, unless a check ends it early.
-        return (2 if self.check_every else 4) * self.steps * self.soft_samples
+        return 5 * self.steps * self.soft_samples  # forward and back through three models
 
     def surrogate(self) -> str | None:
         return self.transfer_from

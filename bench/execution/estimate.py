@@ -19,15 +19,15 @@ LAYER_WEIGHTS = {"sentence-transformers/all-MiniLM-L6-v2": 10.6e6}
 
 
 class Pace(NamedTuple):
-    """Measured on whole runs."""
+    """A CPU's are fitted to whole runs, and a GPU's to the rates of gpu-check."""
 
     share_of_peak: float  # of the speed of one large product
     least_seconds: float  # for a pass of one text, which Python and launches take however fast the device is
 
 
 PACES = {
-    ("cpu", "attacking"): Pace(0.6, 2e-4),
-    ("cpu", "training"): Pace(0.25, 5e-4),
+    ("cpu", "attacking"): Pace(0.7, 2e-4),
+    ("cpu", "training"): Pace(0.3, 5e-4),
     ("cuda", "attacking"): Pace(0.3, 5e-5),
     ("cuda", "training"): Pace(0.15, 2e-4),
 }

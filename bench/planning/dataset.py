@@ -50,7 +50,7 @@ class Prepared:
 
     def lengths(self, is_training: bool) -> tuple[float, float]:
         """The editable words and the tokens that the model reads, in a typical example."""
-        spec, examples = self.spec, self.data.train[:1000] if is_training else self.sample
+        spec, examples = self.spec, (is_training and self.data.train[:1000]) or self.sample
         if self._is_stand_in:
             words = [[spec.train_words if is_training else spec.test_words]]
             editable = words[0][0] / len(spec.text_columns)

@@ -39,7 +39,8 @@ class Stock:
             supply, builder = Supply(resource, resource.find(finder)), None
             if (passes := supply.found.build_passes) is not None:
                 job = BuildJob(self.precision, supply, data.task.max_length * is_local)
-                self.nodes.append(builder := Node(" ".join([job.kind, *key]), job, passes))
+                _, tokens = data.lengths(is_training=True)
+                self.nodes.append(builder := Node(" ".join([job.kind, *key]), job, passes, tokens=tokens))
             self.stocked[key] = Stocked(supply, builder, data.spec.name if is_local else None)
         return self.stocked[key]
 

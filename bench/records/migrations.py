@@ -9,8 +9,8 @@ from .shards import Audit
 # The code of built-in plugins that was rearranged with no change in results, and its digest in version 0.2.
 # Their records still merge with the published ones. tests/test_golden.py fails if an entry is missing.
 SAME_RESULTS_AS = {
-    "315b4f7c47240854fd648ac5": "be5919ade3d84f0b30765b36",  # bert-attack
-    "cdf28bb871d90a20811301cb": "25c6cf46b458f37f4d30a043",  # gbda
+    "11d69ef96ace4862e41256f7": "be5919ade3d84f0b30765b36",  # bert-attack
+    "36eea00d1c52b31ca50e5b91": "25c6cf46b458f37f4d30a043",  # gbda
     "dbb48817a795b54877314289": "37ec1a9ecf829c3eaec01e3b",  # textbugger
     "380d3147bc7457d82649e4a2": "352337a80430bfcfc05b3c7a",  # textfooler
     "26a748e998b6a094c95652d1": "7eac1a8d405ba2dbdd2f8612",  # textfooler-loose

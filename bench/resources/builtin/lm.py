@@ -64,7 +64,7 @@ class LanguageModel(Resource):
         name = f"{len(texts.train):,} texts of {Path(self.corpus).name if self.corpus else finder.dataset}"
         extras = {"base_model": finder.model(finder.victim), "corpus": finder.save(name, texts.text())}
         pretrained = self._pretrained(finder)
-        return Found(pretrained, extras, None if pretrained else 4 * len(texts.train) * self.epochs)
+        return Found(pretrained, extras, None if pretrained else 3 * len(texts.train) * self.epochs)
 
     def describe(self, found: Found, facts: dict[str, Any] | None) -> str:
         corpus = found.extras["corpus"].name
