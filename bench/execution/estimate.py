@@ -1,5 +1,6 @@
 """How long a plan would take on this machine, from its count of passes and a short timing of the hardware."""
 
+import math
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -23,11 +24,12 @@ class Pace(NamedTuple):
 
     share_of_peak: float  # of the speed of one large product
     least_seconds: float  # for a pass of one text, which Python and launches take however fast the device is
+    doubles_at: float = math.inf  # tokens in a text, through attention and layers that are computed again
 
 
 PACES = {
-    ("cpu", "attacking"): Pace(0.7, 2e-4),
-    ("cpu", "training"): Pace(0.3, 5e-4),
+    ("cpu", "attacking"): Pace(0.7, 2e-4, 500),
+    ("cpu", "training"): Pace(0.3, 5e-4, 200),
     ("cuda", "attacking"): Pace(0.3, 5e-5),
     ("cuda", "training"): Pace(0.15, 2e-4),
 }
@@ -55,7 +57,8 @@ def seconds_for(plan: Plan, placement: Placement, hardware: Hardware) -> float:
         is_training = isinstance(node.job, ModelJob)
         pace = PACES[device, "training" if is_training else "attacking"]
         peak = peaks[precision.training if is_training else precision.search]
-        computing += (own := 2 * weights * node.cost / (pace.share_of_peak * peak))
+        flops = 2 * weights * node.cost * (1 + node.tokens / pace.doubles_at)
+        computing += (own := flops / (pace.share_of_peak * peak))
         busy += (seconds := max(own, node.passes * pace.least_seconds))
         ends[node] = seconds + max((ends[each] for each in node.needs.values()), default=0)
     devices = size.gpus or max(1, usable_cores() / size.threads)
