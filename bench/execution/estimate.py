@@ -13,7 +13,7 @@ from ..models.packed import ONEDNN_TYPES, onednn_linear, onednn_weight
 from ..planning.plan import Plan
 from .placement import Placement, PoolSize, local_pool_size
 
-SECONDS_TO_START = 20
+SECONDS_TO_START = 30
 # The weights in the layers, for the default models before they are downloaded.
 BERT_BASE_WEIGHTS = 85e6
 LAYER_WEIGHTS = {"sentence-transformers/all-MiniLM-L6-v2": 10.6e6}
