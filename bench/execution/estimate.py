@@ -20,7 +20,7 @@ LAYER_WEIGHTS = {"sentence-transformers/all-MiniLM-L6-v2": 10.6e6}
 
 
 class Pace(NamedTuple):
-    """A CPU's are fitted to whole runs, and a GPU's to the rates of gpu-check."""
+    """A CPU's are fitted to whole runs. A GPU's are rough guesses."""
 
     share_of_peak: float  # of the speed of one large product
     least_seconds: float  # for a pass of one text, which Python and launches take however fast the device is
