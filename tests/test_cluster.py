@@ -1,6 +1,7 @@
 """A Ray cluster on loopback, whose worker node cannot see the driver's files."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -127,7 +128,7 @@ def test_a_grid_waits_for_a_node_takes_on_another_and_survives_a_loss(start, tin
     assert run.returncode == 0 and "lost its worker" in err, err
     assert float((tmp_path / "spare" / "steps").read_text().split()[0]) > 0  # training went on from an epoch
     _, err = bench_command(*command, "--address", address, "--gpus", 4, cwd=driver, expect=2)
-    assert "--gpus 4 cannot be met: the cluster has 1" in err
+    assert re.search("--gpus 4 cannot be met: the cluster has [12]", err)  # Ray is slow to miss a lost node
     bench_command(*command, "--workers", 0, "--out", "alone", cwd=driver, BENCH_HOME=driver / "other-home")
     assert outcomes(driver / "runs" / "tiny") == outcomes(driver / "alone")
 
