@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 PathLike = str | Path
 
 
-def run(grid: PathLike, **options: Any) -> DataFrame:
+def run(grid: PathLike | None = None, **options: Any) -> DataFrame:
     """Runs a grid and returns its leaderboard. `options` are those of `bench run`, with lists for A,B.
 
     Example: `bench.run("demo", defenses=["finetune", "subspace"], settings={"subspace.rank": 3})`.
+    With `against="results/sst2"`, the set-up is that table's and the leaderboard is the merged one.
     If a cell does not finish, the report is written and BenchError is raised.
     """
     from .request import Request

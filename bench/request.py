@@ -9,23 +9,30 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from .errors import unknown_name
+from .errors import BenchError, unknown_name
 from .execution.estimate import describe_time
 from .execution.placement import Placement
 from .execution.run import run_grid
 from .grid.grid import Grid, resource_of
 from .grid.overrides import assign, choose
+from .grid.published import grid_behind
 from .grid.reading import overlaid, read_grid
 from .grid.schema import GridFile, Toml
+from .metrics.choosing import best_row
+from .metrics.comparable import require_comparable
+from .metrics.ranking import grouped, make_boards
+from .planning.describe import describe_run
 from .planning.dry_run import describe_dry_run
 from .planning.plan import Plan
-from .records.loaded import Results
+from .printing import say
+from .records.loaded import Results, read_run
 from .records.shards import Precision
 from .registry.registry import load_file
 from .registry.validation import validated
 from .reporting.results import load_results
 from .reporting.write import write_report
 from .resources.finder import Finder
+from .threat.withheld import WITHHELD
 
 ONE_ROW: Toml = {
     "attacks": ["auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack"],
@@ -40,6 +47,7 @@ class Options:
     """Changes to a grid, and where to find and put things. None keeps the grid's own choice."""
 
     out: Path | None = None
+    against: Path | None = None
     data_dir: Path | None = None
     plugins: Sequence[Path] = ()
     defenses: Sequence[str] | None = None
@@ -50,6 +58,7 @@ class Options:
     protocol: str | None = None
     seeds: Sequence[int] | None = None
     split: str | None = None
+    choose_on_dev: bool | None = None
     baseline: str | None = None
     meaning_check: bool | None = None
     encoding: str | None = None
@@ -72,14 +81,33 @@ class Request:
         self.data_dir = options.data_dir
         for path in options.plugins:
             load_file(path)
+        self.out, self.against = options.out or Path("runs") / name, options.against
+        self._table = load_results([self.against.expanduser()]) if self.against else None
+        if self.against and self._table:
+            table = grid_behind(self._table, table, options.datasets)
+            options = dataclasses.replace(options, datasets=None)
+            if not (table["defenses"] or options.defenses or "grid.defenses" in options.settings):
+                raise BenchError("name the rows to add with --defenses")
         self.grid = Grid(name, _changed(overlaid(table, {"resources": resources}), options))
-        self.out = options.out or Path("runs") / name
-        if options.baseline and options.baseline not in (rows := {row.name for row in self.grid.all_rows}):
+        rows = {row.name for row in self.grid.all_rows}
+        rows |= {row.defense for row in self._table.rows} if self._table else set()
+        rows |= {row.family[1] for row in self.grid.all_rows if row.family and self.grid.file.choose_on_dev}
+        if options.baseline and options.baseline not in rows:
             raise unknown_name("baseline", options.baseline, rows)
 
     @classmethod
-    def for_grid(cls, grid: str | Path, given: Mapping[str, Any]) -> Request:
-        return cls(Path(grid).stem, read_grid(str(grid)), given)
+    def for_grid(cls, grid: str | Path | None, given: Mapping[str, Any]) -> Request:
+        if grid is None and given.get("against") is None:
+            raise BenchError("name a grid with --grid, or a table to add rows to with --against")
+        table = {} if grid is None else read_grid(str(grid))
+        if (against := given.get("against")) is None:
+            return cls(Path(str(grid)).stem, table, given)
+        folder = Path(against).expanduser().resolve()
+        folder = folder.parent if folder.is_file() else folder
+        request = cls(f"against-{folder.name}", table, given)
+        if request.out.expanduser().resolve() == folder:
+            raise BenchError("--out would write over the table that --against names: choose another folder")
+        return request
 
     @classmethod
     def for_model(cls, model: Any, data: str | Path, given: Mapping[str, Any]) -> Request:
@@ -101,11 +129,57 @@ class Request:
         plan = Plan(self.grid, Finder(self.out, self.data_dir, dry_run=True), Precision())
         yield from describe_dry_run(plan)
         yield describe_time(plan, self.placement)
+        if self.grid.file.choose_on_dev:
+            yield "Each sweep would run on dev first, and only its best row would go on to the test split."
+        if self._table:
+            unknown = "Whether it will merge is known once those downloads are at hand."
+            yield unknown if plan.finder.downloads else self._promise(plan)
 
     def run(self, command: str) -> Run:
-        with run_grid(self.grid, self.out, self.data_dir, self.placement, command) as plan:
-            results = load_results([self.out.expanduser()])
-            return Run(plan, results, write_report(results, self.out.expanduser()), plan.problems)
+        out = self.out.expanduser()
+        if self.grid.file.choose_on_dev:
+            self._choose_on_dev(command)
+        check = (lambda plan: say(self._promise(plan))) if self._table else lambda _: None
+        with run_grid(self.grid, self.out, self.data_dir, self.placement, command, check) as plan:
+            results = load_results([self.against.expanduser(), out] if self.against else [out])
+            results.baseline = self.grid.file.baseline
+            return Run(plan, results, write_report(results, out), plan.problems)
+
+    def _promise(self, plan: Plan) -> str:
+        """That the plan's rows will merge with the table. Raises if they will not."""
+        assert self._table
+        planned, known = read_run(self.out, describe_run(plan, "", "")), {row.key for row in self._table.rows}
+        if taken := [row for row in planned.rows if row.key in known]:
+            raise BenchError(
+                f"{self.against} already has {taken[0].defense} with seed {taken[0].seed}: leave it out of "
+                "--defenses, or give your row another name or seed"
+            )
+        require_comparable(self._table, planned, f"this run would not merge with {self.against}")
+        return f"The result will merge with {self.against}."
+
+    def _choose_on_dev(self, command: str) -> None:
+        """Leaves one row of each sweep in the grid. Its model is stored, so the test run trains no more."""
+        grid, out = self.grid, self.out.expanduser() / "dev"
+        if grid.file.split == "dev" or not any(map(grid.sweeps, grid.rows)):
+            raise BenchError(
+                "choosing on dev needs a sweep, as in --set subspace.rank=[1,4], and the test split"
+            )
+        if self._table:
+            self._promise(Plan(grid, Finder(self.out.expanduser(), self.data_dir), Precision()))
+        trial = Grid(grid.name, grid.table | {"split": "dev", "transfer": False, "meaning_check": False})
+        trial.attacks = {
+            name: each for name, each in trial.attacks.items() if WITHHELD not in each.threat
+        } or trial.attacks
+        for rows in trial.rows.values():
+            rows[:] = [row for row in rows if row.family or row.name == grid.file.baseline]
+        with run_grid(trial, out, self.data_dir, self.placement, command) as plan:
+            write_report(results := load_results([out]), out)
+        if plan.problems:
+            raise BenchError(f"the sweep on dev did not finish: {'; '.join(plan.problems)}")
+        for dataset, boards in grouped(make_boards(results), "dataset").items():
+            for sweep in grid.sweeps(dataset):
+                grid.keep_only(dataset, sweep, best := best_row(boards, [row.name for row in sweep]))
+                say(f"{dataset}: {best} did best on dev. See {out / 'leaderboard.md'}")
 
 
 def _without_none(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,6 +93,7 @@ class RobustT(Adversarial):
             epochs=self.mask_epochs,
             learning_rate=self.mask_learning_rate,
             weight_decay=1e-6,
+            keep_epoch="last",
         )
         return {name: gate.scores.detach() for name, gate in gates.items()}
 

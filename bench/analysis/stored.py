@@ -25,6 +25,7 @@ from ..resources.bundle import Supply
 from ..resources.resource import RESOURCES, Found
 from ..threat.model import THREATS
 from ..threat.protocol import Protocol
+from ..threat.withheld import whole
 from ..training.export import export
 from ..victims.victim import Victim
 
@@ -97,7 +98,7 @@ class StoredRun:
         task, located = self.task(row.dataset), self.manifest.local.resources
         protocol, stored = Protocol(**dict(self.manifest.protocol)), self.manifest.threats
         models = {
-            name: validated(THREATS.get(name), stored[name].settings, name)
+            name: validated(THREATS.get(whole(name)), stored[name].settings, name)
             for name in stored.keys() & threats
         }
         needs = [*needs, *Rules(protocol, models).needs]

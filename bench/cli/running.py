@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -14,19 +15,23 @@ if TYPE_CHECKING:
     from ..request import Request
 
 EXAMPLES_SHOWN = 5
-GridName = Annotated[str, Option(metavar="NAME|FILE", help="A grid from `bench list`, or a TOML file.")]
+GridName = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="A grid from `bench list`, or a TOML file.")
+]
 
 
 @taking(
+    against=option(Path, "DIR", "Add rows to this table, with its set-up."),
     defenses=option(str, "A,B", "The defenses to train."),
     datasets=option(str, "A,B", "Built-in names, files or Hub ids."),
     model=option(str, "NAME|DIR", "The pretrained model to train from."),
     seeds=option(str, "A,B", "Training seeds."),
     split=option(str, "test|dev", "dev is for choosing settings."),
+    choose_on_dev=option(bool, None, "Test only the best value of each sweep.", "--choose-on-dev"),
     baseline=Baseline,
     **RUNNING,
 )
-def run(grid: GridName, **given: Any) -> None:
+def run(grid: GridName = None, **given: Any) -> None:
     """Train a grid's defenses, attack them and write the leaderboard."""
     from ..request import Request
 

@@ -39,6 +39,7 @@ def load_dataset(
     dev_examples: int = 500,
     seed: int = 0,
     mapped: Collection[str] = (),
+    row_order: str = "file",
 ) -> Dataset:
     """Without `for_training`, only the test split is read, and a single file is all test."""
     if dev_examples < 0:
@@ -46,6 +47,8 @@ def load_dataset(
     sheets = read_sheets(spec, data_dir, for_training=for_training)
     classes = find_classes(sheets, spec.labels, for_training, mapped)
     splits = [_to_examples(sheet, classes) for sheet in sheets]
+    if row_order == "content":  # so that sorting or shuffling a file changes no sample
+        splits = [sorted(split, key=lambda example: (example.fields, example.label)) for split in splits]
     notes = classes.notes + [note for sheet in sheets for note in sheet.notes]
 
     def note_dropped(number: int, noun: str, reason: str) -> None:

@@ -24,10 +24,14 @@ def read_sheets(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool)
     if data_dir is not None and (known := _BUILT_IN.get((spec.source, spec.config))):
         wanted = [spec.train or "train"] if for_training else []
         wanted.append(spec.test or known.test or "test")
-        copies = [data_dir / known.name / f"{split}.jsonl.gz" for split in wanted]
-        if missing := [copy for copy in copies if not copy.is_file()]:
-            raise BenchError(f"no such file: {missing[0]} (--data-dir must hold <dataset>/<split>.jsonl.gz)")
-        return [replace(read_file(copy, spec.columns, "utf-8"), split=file_stem(copy)) for copy in copies]
+        folder = data_dir / known.name
+        copies = _folder_splits(folder, replace(spec, encoding="utf-8")) if folder.is_dir() else {}
+        if missing := [split for split in wanted if fold(split) not in copies]:
+            raise BenchError(
+                f"no such file: {folder / missing[0]}.jsonl.gz (--data-dir must hold <dataset>/<split>, "
+                "in any format)"
+            )
+        return [_read_split(copies, split) for split in wanted]
     path = local_path(spec.source)
     if path is not None and not path.is_dir():
         if spec.train or spec.test:

@@ -21,6 +21,7 @@ from ..threat.limits import Limits, ThreatLimits
 from ..threat.model import THREATS, ThreatModel
 from ..threat.protocol import Protocol
 from ..threat.referee import Referee
+from ..threat.withheld import whole
 from ..victims.victim import Victim
 from .edit_space import EditSpace
 from .merging import merged
@@ -80,8 +81,8 @@ class Arena:
             editable = tuple(index for index in editable if self.columns[index] != frozen_column)
         if not self.protocol.applies(threat):
             return Limits(self.protocol, original, editable)
-        model = self.threats.get(threat) or THREATS.get(threat)()
-        return ThreatLimits(self.protocol, original, editable, model, self.resources, self.victim.tokens_read)
+        model, read = self.threats.get(threat) or THREATS.get(whole(threat))(), self.victim.tokens_read
+        return ThreatLimits(self.protocol, original, editable, model, self.resources, read, threat)
 
     def keep_meaning(self, doubts: list[tuple[Fields, float]]) -> list[bool]:
         return self.referee.keep_meaning(doubts)

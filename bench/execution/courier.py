@@ -12,13 +12,18 @@ class Courier:
 
     def __init__(self) -> None:
         self._beats: dict[int, tuple[int, float]] = {}
+        self._news: list[tuple[Path, str, bool]] = []
+
+    def tell(self, result: Path, text: str, ends_epoch: bool) -> None:
+        self._news.append((result, text, ends_epoch))
 
     def beat(self, worker: int, share_done: float) -> None:
         self._beats[worker] = self._beats.get(worker, (0, 0))[0] + 1, share_done
 
-    def beats(self) -> dict[int, tuple[int, float]]:
-        """For each worker, the number of its heartbeats and its last share done."""
-        return self._beats
+    def beats(self) -> tuple[dict[int, tuple[int, float]], list[tuple[Path, str, bool]]]:
+        """For each worker, the number of its heartbeats and its last share done. Then the unread news."""
+        news, self._news = self._news, []
+        return self._beats, news
 
     def names(self, folder: Path) -> list[str]:
         return [file.name for file in store.files_in(folder) if not file.name.startswith(".")]

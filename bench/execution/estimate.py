@@ -50,7 +50,7 @@ def seconds_for(plan: Plan, placement: Placement, hardware: Hardware) -> float:
         hardware.precision(plan.grid.file.precision, plan.grid.protocol.score),
     )
     peaks = {each: peak_flops(device, each, size.threads) for each in vars(precision).values()}
-    names = {row.checkpoint or plan.grid.file.model for row in plan.grid.all_rows}
+    names = set(map(plan.grid.model_of, plan.grid.all_rows))
     weights = max(layer_weights(name, plan.finder.config(name)) for name in names)
     computing, busy, ends = 0.0, 0.0, dict[Node, float]()
     for node in plan.nodes:

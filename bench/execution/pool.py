@@ -1,8 +1,9 @@
 """Workers, as the scheduler sees them."""
 
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -23,6 +24,7 @@ class Failure:
 
 
 type Finished = tuple[Node, JobResult | Failure]
+type Listener = Callable[[Node, str, bool], None]  # to the news of a training job
 
 
 class Pool(Protocol):
@@ -30,7 +32,7 @@ class Pool(Protocol):
 
     def submit(self, worker: Any, node: Node, path: Path) -> None: ...
 
-    def wait(self) -> Iterator[Finished]:
+    def wait(self, listener: Listener) -> Iterator[Finished]:
         """Waits briefly, and yields the jobs that ended."""
 
     def progress(self) -> dict[Node, float]:
@@ -76,11 +78,12 @@ class InlinePool:
     def submit(self, worker: Any, node: Node, path: Path) -> None:
         self._next.append((node, path))
 
-    def wait(self) -> Iterator[Finished]:
+    def wait(self, listener: Listener) -> Iterator[Finished]:
         if not self._next:
             time.sleep(0.5)
             return
         node, path = self._next.pop()
+        self._workspace.on_news = partial(listener, node)
         outcome = run_job(node.job, self._workspace, node.upstream, path)
         if isinstance(outcome, Failure) and outcome.worker_died:  # only a new process would get a new context
             outcome = Failure(f"`{node.name}`: {outcome.message}. Run the command again to go on", fatal=True)

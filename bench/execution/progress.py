@@ -25,11 +25,13 @@ class Progress:
         self.cost_left, self.cost_done = dict.fromkeys(self.jobs, 0.0), dict.fromkeys(self.jobs, 0.0)
         for node in nodes:
             self.cost_left[_phase(node)] += node.cost
-        columns = "{task.description:<10}", rich.progress.BarColumn(), "{task.fields[status]}"
+        status = rich.progress.TextColumn("{task.fields[status]}", markup=False)
+        columns = "{task.description:<10}", rich.progress.BarColumn(20), status
         self.bars = rich.progress.Progress(
             *columns, console=self.console, disable=not self.console.is_terminal
         )
         self.tasks = {phase: self.bars.add_task(phase, total=1, status="") for phase in (*self.jobs, "all")}
+        self.news: dict[Node, rich.progress.TaskID] = {}
         self.failed = 0
         self.started = self.last_line = time.monotonic()
         self.last_update = 0.0
@@ -50,7 +52,20 @@ class Progress:
     def say(self, message: str) -> None:
         self.console.print(printable(message))
 
+    def tell(self, node: Node, news: str, ends_epoch: bool) -> None:
+        """A terminal has a changing line for each model in training, and a log one line for each epoch."""
+        line = f"{node.name.partition(' ')[2]}: {news}"
+        if not self.console.is_terminal:
+            if ends_epoch:
+                self.say(line)
+        elif not (node.result or node.failure):
+            if node not in self.news:
+                self.news[node] = self.bars.add_task("", total=None, status="")
+            self.bars.update(self.news[node], status=printable(line))
+
     def settle(self, node: Node, worked: bool) -> None:
+        if node in self.news:
+            self.bars.remove_task(self.news.pop(node))
         phase = _phase(node)
         self.settled[phase] += 1
         self.worked[phase] += worked

@@ -17,7 +17,7 @@ from ..jobs.base import Node
 from ..registry.registry import code_to_expect
 from .courier import Courier
 from .placement import PoolSize
-from .pool import Failure, Finished
+from .pool import Failure, Finished, Listener
 from .worker import Worker
 
 POLL_SECONDS = 0.5
@@ -54,18 +54,20 @@ class RayPool:
         self._beats = self._ask_beats()
         self._polled = self._last_alive = time.monotonic()
         self._failed_starts = 0
+        self._nodes: dict[Path, Node] = {}  # by their results, since news can arrive after a job has ended
 
     def idle(self) -> list[Hashable]:
         return [slot for slot in self._slots if slot.pending is None]
 
     def submit(self, worker: _Slot, node: Node, path: Path) -> None:
+        self._nodes[path] = node
         try:
             worker.pending = worker.actor.run.remote(node.job, node.upstream, path)
         except (TypeError, pickle.PicklingError) as error:
             worker.pending = ray.put(Failure(f"{UNPICKLABLE}: {error.__cause__ or last_line(error)}"))
         worker.node, worker.beat, worker.heard = node, (worker.beat[0], 0.0), time.monotonic()
 
-    def wait(self) -> Iterator[Finished]:
+    def wait(self, listener: Listener) -> Iterator[Finished]:
         self._check_ray()
         # A request that waits makes a cluster scale up, and is met when a node joins.
         if len(self._slots) < self._most_workers and all(slot.node for slot in self._slots):
@@ -76,7 +78,7 @@ class RayPool:
         elif ray.wait(list(busy), timeout=POLL_SECONDS)[0]:
             for call in ray.wait(list(busy), num_returns=len(busy), timeout=0)[0]:
                 yield from self._collect(busy[call])
-        yield from self._watch()
+        yield from self._watch(listener)
 
     def progress(self) -> dict[Node, float]:
         return {slot.node: slot.beat[1] for slot in self._slots if slot.node}
@@ -117,13 +119,15 @@ class RayPool:
         if node:
             yield node, outcome
 
-    def _watch(self) -> Iterator[Finished]:
+    def _watch(self, listener: Listener) -> Iterator[Finished]:
         now = time.monotonic()
         if now - self._polled > POLL_SECONDS and ray.wait([self._beats], timeout=0)[0]:
-            beats = {}
+            beats, news = {}, []
             with suppress(ray.exceptions.RayError):
-                beats = ray.get(self._beats)
+                beats, news = ray.get(self._beats)
             self._beats, self._polled = self._ask_beats(), now
+            for path, text, ends_epoch in news:
+                listener(self._nodes[path], text, ends_epoch)
             for slot in self._slots:
                 if (beat := beats.get(slot.number, slot.beat))[0] != slot.beat[0]:
                     slot.beat, slot.heard = beat, now

@@ -1,7 +1,7 @@
 """A run from its grid to its manifest."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,9 +24,14 @@ SECONDS_BETWEEN_MANIFESTS = 120
 
 @contextmanager
 def run_grid(
-    grid: Grid, out: Path, data_dir: Path | None, placement: Placement, command: str
+    grid: Grid,
+    out: Path,
+    data_dir: Path | None,
+    placement: Placement,
+    command: str,
+    check: Callable[[Plan], None] = lambda _: None,
 ) -> Iterator[Plan]:
-    """Yields the plan once its jobs have ended, while no other run can use `out`."""
+    """Checks the plan, runs its jobs and yields it, while no other run can use `out`."""
     out = out.expanduser().absolute()
     with stopping_on_sigterm(), Cluster(placement, grid.file.needs_gpu) as cluster:
         hardware = cluster.hardware
@@ -38,6 +43,7 @@ def run_grid(
             )
         cluster.enter_context(exclusive(out))
         plan = Plan(grid, Finder(out, data_dir), hardware.precision(grid.file.precision, grid.protocol.score))
+        check(plan)
         written = time.monotonic()
 
         def write_manifest(every: float = SECONDS_BETWEEN_MANIFESTS) -> None:

@@ -50,7 +50,7 @@ class Scheduler:
             while self._admit() or self.running:
                 pool = pool or start_pool()
                 self._dispatch(pool)
-                ended = list(pool.wait())
+                ended = list(pool.wait(self.progress.tell))
                 self._dispatch(pool)  # before results are written, so that no worker waits for the disk
                 for node, outcome in ended:
                     self._finish(node, outcome)

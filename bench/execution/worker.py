@@ -4,6 +4,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class Worker:
         pass
 
     def run(self, job: Job, upstream: Upstream, path: Path) -> JobResult | Failure:
-        self._share_done = 0.0
+        self._share_done, self._workspace.on_news = 0.0, partial(self._courier.tell.remote, path)
         outcome = run_job(job, self._workspace, upstream, path)
         try:
             refuse_other_code(self._code)

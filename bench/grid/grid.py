@@ -1,10 +1,12 @@
 """A grid with every name looked up and every setting checked."""
 
+import copy
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 from ..data.catalog import DATASETS, DatasetSpec, dataset_spec
@@ -21,11 +23,12 @@ from ..registry.validation import validated
 from ..resources.resource import RESOURCES, Resource
 from ..threat.model import THREATS, ThreatModel
 from ..threat.protocol import PROTOCOLS, Protocol
-from ..training.settings import TrainingSettings
+from ..threat.withheld import OFFERED, WITHHELD, whole
+from ..training.settings import CLEAN, LAST, TrainingSettings
 from .overrides import entry_name
 from .schema import GridFile, Toml
+from .sweeps import choices, first_choice, named, swept
 
-MAX_SWEEP = 200
 MAX_ROWS = 20_000  # over all datasets and seeds
 
 
@@ -41,10 +44,17 @@ class Entrant:
     checkpoint: str | None = None
     function: Any = None
     label_map: dict[str, Any] = field(default_factory=dict)
+    family: tuple[int, str] | None = None  # in a sweep, the place and name of the entry that it comes from
+    chosen_from: list[str] | None = None
 
     @property
     def is_trained(self) -> bool:
         return self.checkpoint is None and self.function is None
+
+    @property
+    def own_model(self) -> str | None:
+        """The user's classifier that it is, or starts from."""
+        return self.training.start_from if self.is_trained else self.checkpoint
 
 
 class Grid:
@@ -55,20 +65,22 @@ class Grid:
         for key in ("datasets", "defenses", "attacks", "seeds"):
             if not getattr(file, key):
                 raise BenchError(f"the grid has no {key}")
-        self.training = validated(TrainingSettings, file.training, "training")
+        self.training = _training(first_choice(TrainingSettings, file.training))
         self._resource_settings = _by_resource(file.resources)
         for resource in self._resource_settings:
             self.resource(resource)
         self.protocol = self._protocol()
         self.datasets = [self._dataset(entry) for entry in file.datasets]
-        self.attacks = {entry_name(entry): self._attack(entry) for entry in file.attacks}
+        attacks = [each for entry in file.attacks for each in self._attacks(entry)]
+        self.attacks = dict(attacks)
         for threat in {*file.threats, *(attack.threat for attack in self.attacks.values())}:
             self.threat(threat)
         self._check_settings_tables()
         self.rows = {spec.name: self._rows(spec.name) for spec in self.datasets}
+        self._add_withheld()
         _refuse_repeats("seed", file.seeds)
         _refuse_repeats("dataset", [spec.name for spec in self.datasets])
-        _refuse_repeats("attack", map(entry_name, file.attacks))
+        _refuse_repeats("attack", [name for name, _ in attacks])
         if TRANSFER in self.attacks:
             raise BenchError(f"an attack cannot be named {TRANSFER!r}")
 
@@ -82,17 +94,62 @@ class Grid:
         is_wanted &= any(attack.threat == REWRITE for attack in self.attacks.values())
         return is_wanted and any(row.is_trained for row in self.all_rows)
 
+    def sweeps(self, dataset: str) -> list[list[Entrant]]:
+        families = groupby(self.rows[dataset], lambda row: row.family)
+        return [list(rows) for family, rows in families if family]
+
+    def keep_only(self, dataset: str, sweep: list[Entrant], chosen: str) -> None:
+        """Replaces a sweep by one of its rows, whose name is then the same on every dataset."""
+        rows, (best,) = self.rows[dataset], [row for row in sweep if row.name == chosen]
+        assert best.family and best.sweep
+        name, entries = best.family[1], [entry_name(entry).replace("{}", "") for entry in self.file.defenses]
+        name += f" (best {best.sweep.setting})" * (entries.count(name) > 1)
+        kept = dataclasses.replace(
+            best, name=name, sweep=None, family=None, chosen_from=[each.name for each in sweep]
+        )
+        start = rows.index(sweep[0])
+        rows[start : start + len(sweep)] = [kept]
+        _refuse_repeats("row", [row.name for row in rows])
+
+    def model_of(self, row: Entrant) -> str:
+        return row.own_model or self.file.model
+
     def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Toml | None = None) -> Kind:
         """A plugin with the grid's settings for it, and then `own`."""
-        cls = self._unedited(registry, name)
-        variant = name.partition(":")[2]
-        values = self.file.settings.get(cls.name, {}) | self.file.settings.get(name, {}) | (own or {})
+        cls, variant = self._unedited(registry, name), name.partition(":")[2]
+        values = first_choice(cls, self._settings(name) | (own or {}))
         return validated(cls, values | ({"variant": variant} if variant else {}), name)
+
+    def augmenting_attack(self, defense: Defense) -> Attack | None:
+        """The defense's training attack. Like the defense, it is kept from the withheld edits."""
+        if not (name := defense.training_attack()):
+            return None
+        attack = self.plugin(ATTACKS, name)
+        return _held_to(attack, OFFERED) if self.threat(attack.threat).ranked_at else attack
+
+    def choosing_attack(self, training: TrainingSettings) -> Attack | None:
+        if not (name := training.choosing_attack):
+            return None
+        if name not in self.attacks and name.partition(":")[0] not in ATTACKS.names():
+            raise unknown_name("training.keep_epoch", name, [CLEAN, LAST, *ATTACKS.names()])
+        return self.attacks.get(name) or self.plugin(ATTACKS, name)
+
+    def trained_on(self, row: Entrant) -> list[str]:
+        """The threat models whose edits a row learns from."""
+        if not row.is_trained:
+            return []
+        names = list(row.defense.training_threats())
+        if unlisted := [name for name in names if not self.threat(name).ranked_at]:
+            raise BenchError(f"{row.name} cannot train on {unlisted[0]!r}, whose edits cannot be listed")
+        if (attack := self.augmenting_attack(row.defense)) and attack.threat.endswith(OFFERED):
+            names.append(whole(attack.threat))
+        return list(dict.fromkeys(names))
 
     def resource(self, name: str) -> Resource:
         return validated(self._unedited(RESOURCES, name), self._resource_settings.get(name, {}), name)
 
     def threat(self, name: str) -> ThreatModel:
+        name = whole(name)
         return validated(self._unedited(THREATS, name), self.file.threats.get(name, {}), f"threats.{name}")
 
     def rules(self, threat: str) -> Rules:
@@ -102,11 +159,13 @@ class Grid:
     def _protocol(self) -> Protocol:
         if self.file.protocol not in PROTOCOLS:
             raise unknown_name("protocol", self.file.protocol, PROTOCOLS)
-        named = PROTOCOLS[self.file.protocol]
-        changed = validated(Protocol, dataclasses.asdict(named) | self.file.limits, "protocol")
+        usual = PROTOCOLS[self.file.protocol]
+        changed = validated(Protocol, dataclasses.asdict(usual) | self.file.limits, "protocol")
         if changed.meaning_gate and not changed.threat_models:
             raise BenchError("protocol.meaning_gate needs protocol.threat_models: set both, or neither")
-        return named if changed == named else dataclasses.replace(changed, name=f"{named.name} (modified)")
+        if changed == usual or {"name", "version"} <= self.file.limits.keys():  # as when a table gave them
+            return changed
+        return dataclasses.replace(changed, name=f"{usual.name} (modified)")
 
     def _dataset(self, entry: str | Toml) -> DatasetSpec:
         own = {} if isinstance(entry, str) else dict(entry)
@@ -115,9 +174,28 @@ class Grid:
         values |= self.file.settings.get(own.get("name", base.name), {}) | own
         return validated(DatasetSpec, values, "dataset")
 
-    def _attack(self, entry: str | Toml) -> Attack:
+    def _settings(self, plugin: str) -> Toml:
+        return self.file.settings.get(plugin.partition(":")[0], {}) | self.file.settings.get(plugin, {})
+
+    def _attacks(self, entry: str | Toml) -> Iterator[tuple[str, Attack]]:
         own = {} if isinstance(entry, str) else {key: value for key, value in entry.items() if key != "name"}
-        return self.plugin(ATTACKS, str(own.pop("plugin", entry_name(entry))), own)
+        name = entry_name(entry)
+        plugin = str(own.pop("plugin", name))
+        is_withheld, plugin = plugin.endswith(WITHHELD), plugin.removesuffix(WITHHELD)
+        for choice in choices(name, swept(ATTACKS.get(plugin), self._settings(plugin) | own)):
+            attack = self.plugin(ATTACKS, plugin, own | choice)
+            if is_withheld and not self.threat(attack.threat).ranked_at:
+                raise BenchError(
+                    f"{name}: no edits are withheld from {attack.threat}, which cannot list them"
+                )
+            yield named(name, choice), _held_to(attack, WITHHELD) if is_withheld else attack
+
+    def _add_withheld(self) -> None:
+        """Where some row has seen a threat model's edits, every row also faces those that it has not."""
+        seen = {threat for row in self.all_rows for threat in self.trained_on(row)}
+        for name, attack in list(self.attacks.items()):
+            if attack.threat in seen:
+                self.attacks.setdefault(name + WITHHELD, _held_to(attack, WITHHELD))
 
     def _check_settings_tables(self) -> None:
         datasets = {*DATASETS, *(spec.name for spec in self.datasets)}
@@ -140,10 +218,12 @@ class Grid:
 
     def _rows(self, dataset: str) -> list[Entrant]:
         rows: list[Entrant] = []
-        for entry in self.file.defenses:
-            for row in self._expand(dataset, {"plugin": entry} if isinstance(entry, str) else dict(entry)):
+        for place, entry in enumerate(self.file.defenses):
+            own = {"plugin": entry} if isinstance(entry, str) else dict(entry)
+            family = place, entry_name(own).replace("{}", "")
+            for row in self._expand(dataset, own):
                 for each in _by_epoch(row):
-                    rows.append(each)
+                    rows.append(dataclasses.replace(each, family=family) if each.sweep else each)
                     if len(rows) * len(self.datasets) * len(self.file.seeds) > MAX_ROWS:
                         raise BenchError(
                             f"the grid has more than {MAX_ROWS:,} rows over its datasets and seeds: split it"
@@ -157,31 +237,30 @@ class Grid:
             raise BenchError("a table in `defenses` needs a `plugin`, or a `name` and a `checkpoint`")
         common = {key: own.pop(key) for key in list(own) if key in _Entry.__annotations__}
         entry = validated(_Entry, common, name)
-        training = validated(TrainingSettings, self.file.training | entry.training, "training")
         is_given = entry.checkpoint is not None or entry.function is not None
         plugin = entry.plugin or ("finetune" if is_given else name)
         own = self.file.dataset_settings.get(dataset, {}).get(plugin, {}) | own
-        if is_given:
-            defense = self.plugin(DEFENSES, plugin, own)
-            if type(defense).build is not Defense.build or not (
-                plugin == "finetune" or defense.acts_at_inference()
-            ):
+        shared = self.file.training | entry.training
+        by_training = {} if is_given else swept(TrainingSettings, shared)
+        by_defense = swept(DEFENSES.get(plugin), self._settings(plugin) | own) | entry.sweep
+        # A defense may have a setting of the same name as one of training.
+        labels = {f"training.{key}" if key in by_defense else key: key for key in by_training}
+        for choice in choices(name, by_defense | {label: by_training[key] for label, key in labels.items()}):
+            defense = self.plugin(DEFENSES, plugin, own | {key: choice[key] for key in by_defense})
+            changes = {key: choice[label] for label, key in labels.items()}
+            training = _training(first_choice(TrainingSettings, shared | changes))
+            acts_only_at_inference = plugin == "finetune" or defense.acts_at_inference()
+            if is_given and (type(defense).build is not Defense.build or not acts_only_at_inference):
                 raise BenchError(
-                    f"{name}: an existing checkpoint takes only a defense that acts at inference"
+                    f"{name}: an existing checkpoint takes only a defense that acts at inference. "
+                    "To train it further, name it as training.start_from"
                 )
-            yield Entrant(
-                name, defense, training, None, None, entry.checkpoint, entry.function, entry.label_map
-            )
-        elif not entry.sweep:
-            yield Entrant(name, self.plugin(DEFENSES, plugin, own), training)
-        else:
-            (key, values), *others = entry.sweep.items()
-            if others or not 0 < len(values) <= MAX_SWEEP:
-                raise BenchError(f"{name}: a sweep takes one setting and 1 to {MAX_SWEEP} values")
-            for value in values:
-                sweep = Sweep(series=name.replace("{}", ""), setting=key, value=value)
-                shown = name.replace("{}", str(value)) if "{}" in name else f"{name} {key}={value}"
-                yield Entrant(shown, self.plugin(DEFENSES, plugin, own | {key: value}), training, sweep)
+            sweep = None
+            if choice:
+                *others, (key, value) = choice.items()
+                sweep = Sweep(series=named(name, dict(others)).replace("{}", ""), setting=key, value=value)
+            given = entry.checkpoint, entry.function, entry.label_map
+            yield Entrant(named(name, choice), defense, training, sweep, None, *given)
 
 
 @dataclass
@@ -195,6 +274,17 @@ class _Entry:
     checkpoint: str | None = None
     function: Any = None
     label_map: dict[str, Any] = field(default_factory=dict)
+
+
+def _training(values: Toml) -> TrainingSettings:
+    return validated(TrainingSettings, values, "training")
+
+
+def _held_to(attack: Attack, part: str) -> Attack:
+    """A copy that may make only one part of its threat model's edits."""
+    held = copy.copy(attack)
+    vars(held)["threat"] = attack.threat + part
+    return held
 
 
 def _unedited(registry: Registry[Any], name: str) -> Any:

@@ -8,7 +8,7 @@ from ..errors import BenchError, unknown_name
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_BYTES = 1_000_000
-_PATH_KEYS = {"model", "source", "checkpoint", "datasets", "resources"}
+_PATH_KEYS = {"model", "source", "checkpoint", "start_from", "datasets", "resources"}
 
 
 def built_in_names() -> list[str]:
@@ -55,6 +55,6 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, list):
         return [_anchored(inner, folder, key) for inner in value]
     may_be_path = isinstance(value, str) and (
-        key in ("model", "source", "checkpoint") or "." in value or "/" in value
+        key in ("model", "source", "checkpoint", "start_from") or "." in value or "/" in value
     )
     return str(folder / value) if key in _PATH_KEYS and may_be_path and (folder / value).exists() else value

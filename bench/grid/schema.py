@@ -19,6 +19,8 @@ class GridFile:
     seeds: list[int] = field(default_factory=lambda: [0])
     protocol: str = "standard"
     split: Literal["test", "dev"] = "test"
+    row_order: Literal["content", "file"] = "content"  # what the samples are drawn from
+    choose_on_dev: bool = False  # of each sweep, test only the value that does best on dev
     encoding: str = "utf-8"  # of the datasets' text files
     dev_examples: int = setting(500, ge=1)
     baseline: str = "finetune"

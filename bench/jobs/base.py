@@ -15,7 +15,7 @@ from ..resources.resource import Found
 from .workspace import Workspace
 
 # Raise one of these when a change to the harness alters such a job's result, so that it is done again.
-TRAINING_VERSION = 2
+TRAINING_VERSION = 3
 ATTACK_VERSION = 2
 # Raise this too when the records of ordinary models change, so that older ones no longer merge with them.
 # tests/test_golden.py fails until all three are right.

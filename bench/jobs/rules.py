@@ -18,4 +18,4 @@ class Rules:
         return [name for threat in self.threats.values() for name in threat.prepare(self.protocol)]
 
     def identity(self) -> Any:
-        return [vars(self.protocol), [identity(threat) for threat in self.threats.values()]]
+        return [vars(self.protocol), {name: identity(threat) for name, threat in self.threats.items()}]

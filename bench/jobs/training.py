@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any, ClassVar
 
 from .. import store
@@ -11,13 +12,15 @@ from ..assets import Asset
 from ..engine.shard import attack_examples
 from ..engine.target import Arena
 from ..errors import BenchError
-from ..example import Example
+from ..example import Example, Fields
 from ..models.classifier import Classifier
 from ..plugins.attack import Attack
 from ..plugins.defense import Defense
-from ..records.shards import JobResult, Precision, read_splits
+from ..records.shards import JobResult, Precision, Record, read_splits
 from ..registry.fingerprint import identity
-from ..resources.bundle import Supply
+from ..resources.bundle import Resources, Supply
+from ..threat.limits import ThreatLimits
+from ..threat.withheld import whole
 from ..training import checkpoint
 from ..training.loop import MAIN_STAGE, Loop
 from ..training.settings import TrainingSettings
@@ -39,7 +42,8 @@ class _Making(ModelJob):
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         workspace.make_room()
         folder, upload = workspace.open_folder(path.parent), partial(workspace.upload, folder=path.parent)
-        loop = Loop(TrainingSettings(), 0, self.precision.training, folder, workspace.on_progress, upload)
+        listeners = workspace.on_progress, upload, workspace.on_news
+        loop = Loop(TrainingSettings(), 0, self.precision.training, folder, *listeners)
         result = self.make(workspace, upstream, loop)
         for file in folder.iterdir():
             if file.is_dir():
@@ -57,41 +61,56 @@ class _Making(ModelJob):
 
 
 @dataclass(frozen=True, eq=False)
+class Sparring:
+    """An attack that runs during training."""
+
+    attack: Attack
+    rules: Rules
+
+    def identity(self) -> Any:
+        return [identity(self.attack), self.rules.identity()]
+
+
+@dataclass(frozen=True, eq=False)
 class TrainJob(_Making):
     kind: ClassVar[str] = "train"
 
-    base: Asset
+    base: Asset | VictimSpec  # a pretrained model, or a user's trained one
     data: Asset
     task: Task
     settings: TrainingSettings
     seed: int
     defense: Defense
-    finetuned: VictimSpec | None = None  # trained by the upstream job "finetuned"
-    attack: Attack | None = None
-    rules: Rules | None = None  # of that attack
+    finetuned: VictimSpec | None = None  # trained by the upstream job "finetuned", if by any
+    augmenting: Sparring | None = None  # what `training.attack` runs
+    choosing: Sparring | None = None  # what chooses the epoch to keep
+    offered: Rules | None = None  # the threat models whose edits it trains on
     supplies: dict[str, Supply] = field(default_factory=dict)
 
     def identity(self, upstream: Upstream) -> Any:
-        task, precision, attack = self.task, self.precision, None
-        if self.attack and self.rules:
-            rules = [self.rules.identity(), task.editable]
-            attack = [identity(self.attack), rules, ATTACK_VERSION, precision.search]
-        settings = vars(self.settings) | {"rows": None}  # the data's digest covers the rows
-        inputs = [self.base.digest, self.data.digest, task.labels, task.max_length, precision.training]
+        task, precision, base = self.task, self.precision, self.base
+        edits = [each and each.identity() for each in (self.augmenting, self.choosing, self.offered)]
+        search = [edits, task.editable, ATTACK_VERSION, precision.search] if any(edits) else None
+        settings = self.settings.stated() | {"rows": None, "start_from": None}  # digests cover these
+        start = base.digest if isinstance(base, Asset) else [base.weights(None), base.class_order]
+        inputs = [start, self.data.digest, task.labels, task.max_length, precision.training]
         made = identities(self.supplies, upstream) | {role: each.digest for role, each in upstream.items()}
-        return [settings, self.seed, inputs, identity(self.defense), attack, made]
+        return [settings, self.seed, inputs, identity(self.defense), search, made]
 
     def make(self, workspace: Workspace, upstream: Upstream, loop: Loop) -> JobResult:
         task, finetuned, splits = self.task, self.finetuned, read_splits(workspace.fetch(self.data), Example)
-        base = partial(Classifier.from_base, labels=task.labels, max_length=task.max_length)
+        resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
+        threats = self.offered.threats if self.offered else {}
         training = Training(
             self.defense,
             splits.train,
             splits.dev,
             replace(loop, settings=self.settings, seed=self.seed),
-            lambda: base(workspace.fetch(self.base), device=workspace.device),
-            partial(finetuned.load_model, workspace, upstream["finetuned"]) if finetuned else None,
-            partial(self._successes, workspace, upstream) if self.attack else None,
+            partial(self._load_base, workspace),
+            partial(finetuned.load_model, workspace, upstream.get("finetuned")) if finetuned else None,
+            partial(self._successes, workspace, resources) if self.augmenting else None,
+            partial(self._share_robust, workspace, resources) if self.choosing else None,
+            {whole(name): partial(self._limits, name, resources) for name in threats},
         )
         model = self.defense.train(training)
         if not isinstance(model, Classifier):
@@ -100,24 +119,55 @@ class TrainJob(_Making):
         checkpoint.save(model, loop.folder)
         texts, idle = [each.fields for each in splits.dev[:RELOADED_TEXTS]], loop.without_gradient()
         checkpoint.require_reload(model, self.defense, loop.folder, texts)
-        return JobResult("", without_gradient=idle, added_by_attack=training.added_by_attack)
-
-    def _successes(
-        self, workspace: Workspace, upstream: Upstream, model: Classifier, examples: Sequence[Example]
-    ) -> list[Example]:
-        assert self.attack and self.rules
-        task, texts = self.task, [each.fields for each in examples]
-        victim = Victim.of_model(model.eval(), self.defense, texts, self.precision.search)
-        resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
-        protocol, threats = self.rules.protocol, self.rules.threats
-        arena = Arena(victim, protocol, resources, task.columns, task.editable, self.seed, threats)
-        records = attack_examples(
-            arena, self.attack, examples, on_progress=lambda _: workspace.on_progress(0)
+        return JobResult(
+            "", without_gradient=idle, added_by_attack=training.added_by_attack, stages=loop.stages
         )
+
+    def _load_base(self, workspace: Workspace) -> Classifier:
+        if isinstance(self.base, VictimSpec):
+            return self.base.load_model(workspace, None)
+        task = self.task
+        return Classifier.from_base(
+            workspace.fetch(self.base), task.labels, task.max_length, workspace.device
+        )
+
+    def _limits(self, name: str, resources: Resources, text: Fields) -> ThreatLimits:
+        assert self.offered
+        protocol, threat = self.offered.protocol, self.offered.threats[name]
+        editable = (self.task.editable,) if protocol.one_field else tuple(range(len(text)))
+        return ThreatLimits(protocol, text, editable, threat, resources, part=name)
+
+    def _successes(self, *arguments: Any) -> list[Example]:
+        records = self._attack(self.augmenting, *arguments)
+        return [each.example._replace(fields=each.final) for each in records if each.outcome == "success"]
+
+    def _share_robust(self, *arguments: Any) -> float:
+        return fmean(record.outcome == "failed" for record in self._attack(self.choosing, *arguments))
+
+    def _attack(
+        self,
+        sparring: Sparring | None,
+        workspace: Workspace,
+        resources: Resources,
+        model: Classifier,
+        examples: Sequence[Example],
+    ) -> list[Record]:
+        assert sparring
+        task, texts, attack, rules = (
+            self.task,
+            [each.fields for each in examples],
+            sparring.attack,
+            sparring.rules,
+        )
+        victim = Victim.of_model(model.eval(), self.defense, texts, self.precision.search)
+        arena = Arena(
+            victim, rules.protocol, resources, task.columns, task.editable, self.seed, rules.threats
+        )
+        records = attack_examples(arena, attack, examples, on_progress=lambda _: workspace.on_progress(0))
         errors = [record.note for record in records if record.outcome == "error"]
         if len(errors) > max(1, MAX_ERROR_SHARE * len(records)):
-            raise BenchError(f"{self.attack.name} failed on {len(errors):,} training texts: {errors[0]}")
-        return [each.example._replace(fields=each.final) for each in records if each.outcome == "success"]
+            raise BenchError(f"{attack.name} failed on {len(errors):,} training texts: {errors[0]}")
+        return records
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,7 +83,7 @@ class VictimSpec:
         name = checkpoint.weights_file(self.epoch)
         if not self.weights(trained):
             raise BenchError(
-                f"{self.defense.name} has no checkpoint for epoch {self.epoch}: it does not train by epochs"
+                f"{self.defense.name} has no checkpoint for epoch {self.epoch}: no stage of it is so long"
             )
         folder = workspace.fetch(trained.folder(name))
         if store.files_digest(folder / name) != self.weights(trained):

@@ -37,6 +37,7 @@ class Workspace:
 
     def __init__(self, on_progress: Callable[[float], None] = lambda _: None) -> None:
         self.on_progress = on_progress
+        self.on_news: Callable[[str, bool], None] = lambda *_: None  # as in the training loop
         self.gpu_share = 1.0  # of the GPU's memory that its jobs may take
         self._kept: dict[Hashable, OrderedDict[Hashable, Any]] = {}
 

@@ -43,6 +43,12 @@ def dataset_flags(board: Board) -> list[Flag]:
 
 def row_flags(results: Results, board: Board, score: DefenseScore) -> list[Flag]:
     doubts = [*_coverage(board, score), *_accuracy(results, board, score), *_training(results, score)]
+    if board.threat in (seen := score.rows[0].trained_on):
+        why = "It trained on most of these edits, so it has seen the test. See the withheld ones."
+        doubts.append(Flag("trained on edits", why))
+    elif seen and not board.ranked_at:
+        why = f"It trained on the edits of {' and '.join(seen)}, which these attacks may also make."
+        doubts.append(Flag("trained on edits", why))
     if board.ranked_at:  # hidden scores cannot move a proof
         no_proof = "Outputs vary between calls, so nothing can be proved, and the row has no rank here."
         return doubts + [Flag("no proof", no_proof)] * score.is_random

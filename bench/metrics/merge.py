@@ -1,6 +1,5 @@
-"""Joins results that measure the same thing, and names the difference between those that do not."""
+"""Joins results that measure the same thing."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,42 +8,15 @@ from pydantic import BaseModel
 
 from ..errors import BenchError
 from ..records.loaded import Cell, Results, Row
-from ..records.outcomes import ERROR, FAILED, NOT_APPLICABLE, SUCCESS, UNKNOWN
-
-MAX_LISTED = 5
-# In the order of listing, since a digest mostly differs because of something that can be read.
-READABLE, DIGEST, WEIGHTS = range(3)
-DATASET_FACTS = {
-    "examples": (READABLE, "number of examples"),
-    "digest": (DIGEST, "sample digest"),
-    "labels": (READABLE, "labels"),
-    "train_rows": (READABLE, "number of training rows"),
-    "train_digest": (DIGEST, "training data"),
-    "max_length": (READABLE, "maximum length"),
-    "editable": (READABLE, "editable field"),
-}
-METHOD_FACTS = {
-    "plugin": (READABLE, "plugin"),
-    "settings": (READABLE, "settings"),
-    "training": (READABLE, "training"),
-    "code": (DIGEST, "code"),
-    "inputs": (DIGEST, "files, label map or training attack"),
-}
+from ..records.outcomes import ERROR, FAILED, NOT_APPLICABLE, SUCCESS, UNKNOWN, joined
+from .comparable import require_comparable
 
 
 def merge_into(results: Results, other: Results, source: str) -> None:
-    if differences := sorted(_differences(results, other), key=lambda each: each[0]):
-        listed = "; ".join(text for _, text in differences[:MAX_LISTED])
-        message = f"cannot merge {source}: it differs in {listed}" + "; and more" * bool(
-            differences[MAX_LISTED:]
-        )
-        if differences[0][0] == WEIGHTS:
-            message += (
-                ". Weights differ between processors and thread counts: run your grid again without that "
-                "row, or with another seed. To add an attack to a row, run it where its model is stored"
-            )
-        raise BenchError(message)
-
+    require_comparable(results, other, f"cannot merge {source}")
+    _renumber(other, results)
+    results.training = results.training or other.training
+    results.resource_settings = other.resource_settings | results.resource_settings
     results.runs += [run for run in other.runs if run not in results.runs]
     results.baseline = results.baseline or other.baseline
     results.published_tables = list(dict.fromkeys(results.published_tables + other.published_tables))
@@ -52,8 +24,13 @@ def merge_into(results: Results, other: Results, source: str) -> None:
     results.threats = results.threats | other.threats | results.threats
     results.attacks = results.attacks | other.attacks | results.attacks
     for name, facts in other.datasets.items():
+        if facts.train_rows and not results.datasets.setdefault(name, facts).train_rows:
+            results.datasets[name].model = facts.model  # in place of a model that was only attacked
         _fill_in(results.datasets.setdefault(name, facts), facts)
         results.datasets[name].notes = list(dict.fromkeys(results.datasets[name].notes + facts.notes))
+        if (content := results.datasets[name].content) and facts.content:
+            _fill_in(content, facts.content)
+            content.resources = facts.content.resources | content.resources
 
     rows = {row.key: row for row in results.rows}
     for row in other.rows:
@@ -76,32 +53,15 @@ def check_samples(results: Results) -> None:
                 )
 
 
-def _differences(ours: Results, theirs: Results) -> Iterator[tuple[int, str]]:
-    mine, other = dict(ours.protocol), dict(theirs.protocol)
-    for key in mine | other:
-        # A limit that is newer than one side does not matter while it is off.
-        if mine.get(key) != other.get(key) and (key in mine and key in other or (mine | other)[key]):
-            yield READABLE, f"the protocol's {key} ({other.get(key)}, against {mine.get(key)})"
-    known = {(kind, what): value for kind, what, value in _facts(ours) if value is not None}
-    for kind, what, value in _facts(theirs):
-        if value is not None and known.get((kind, what), value) != value:
-            yield kind, f"the {what} ({value}, against {known.pop((kind, what))})"
-
-
-def _facts(results: Results) -> Iterator[tuple[int, str, Any]]:
-    """What another side must agree with, if both know it."""
-    yield READABLE, "split", results.split
-    for noun in "resource", "attack", "threat":
-        for name, each in getattr(results, f"{noun}s").items():
-            yield DIGEST, f"digest of the {noun} {name!r}", each.digest
-    for name, facts in results.datasets.items():
-        for key, (kind, what) in DATASET_FACTS.items():
-            yield kind, f"{what} of {name}", getattr(facts, key)
-        yield DIGEST, f"base model of {name}", facts.model and facts.model.digest
-    for row in results.rows:
-        yield WEIGHTS, f"weights of {row.defense!r} on {row.dataset}, seed {row.seed}", row.weights
-        for key, (kind, what) in METHOD_FACTS.items():  # rows of one name are pooled as seeds of one method
-            yield kind, f"{what} of {row.defense!r} on {row.dataset}", getattr(row, key)
+def _renumber(other: Results, results: Results) -> None:
+    """An example's id is its row in a file, and the same sample may come from files in another order."""
+    for row in other.rows:
+        ours, theirs = (each.datasets.get(row.dataset) for each in (results, other))
+        if ours and theirs and ours.content and theirs.content:
+            ids = dict(zip(theirs.content.example_ids, ours.content.example_ids, strict=True))
+            for cell in row.cells.values():
+                cell.outcomes["example_id"] = [ids[each] for each in cell.outcomes["example_id"].tolist()]
+                cell.outcomes = joined([cell.outcomes])
 
 
 def _fill_in(ours: BaseModel, theirs: BaseModel) -> None:

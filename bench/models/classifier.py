@@ -41,8 +41,9 @@ class Classifier(Network):
         ]
         if not heads:
             raise BenchError(f"{type(hf).__name__} does not end in a linear layer, so it cannot be a victim")
-        self._head_name, self.head = heads[-1]
-        self.width = self.head.in_features  # the number of features
+        self._head_name, head = heads[-1]
+        self.width = head.in_features  # the number of features
+        self.head: nn.Module = head  # a defense may replace it
         with self.evaluating(), torch.no_grad():
             rows, here = self.tokenizer.encode_whole(PROBES), self.word_table.device
             alone = [self.call_hf(hf, self.tokenizer.collate([row], here), None).logits for row in rows]

@@ -11,12 +11,13 @@ from .. import store
 from ..errors import BenchError
 from ..grid.grid import Entrant
 from ..jobs.base import Node
-from ..jobs.training import TrainJob
+from ..jobs.rules import Rules
+from ..jobs.training import Sparring, TrainJob
 from ..jobs.victims import VictimSpec
-from ..plugins.attack import ATTACKS, Attack
+from ..plugins.attack import Attack
 from ..plugins.defense import DEFENSES, Defense
 from ..registry.fingerprint import identity
-from ..training.settings import TrainingSettings
+from ..threat.withheld import OFFERED
 from .dataset import Prepared
 from .supplies import Stock
 
@@ -51,9 +52,9 @@ class Models:
 
     def contestant(self, row: Entrant, seed: int) -> Contestant:
         if row.is_trained:
-            model = self._train(row.name.removesuffix(f" epoch={row.epoch}"), row.defense, row.training, seed)
+            model = self._train(row, seed)
             return Contestant(row, seed, VictimSpec(self.task, row.defense, row.epoch), model)
-        return self._given(row, seed, self.prepared.class_orders[row.name])
+        return self._given(row, seed, self._class_order(row))
 
     def _given(self, row: Entrant, seed: int, order: tuple[int, ...]) -> Contestant:
         checkpoint = self.finder.model(row.checkpoint) if row.checkpoint else None
@@ -70,38 +71,61 @@ class Models:
         if (name := attack.surrogate()) in (None, "finetune"):
             return self.surrogate if name else None
         row = Entrant("surrogate", self._finetune, self.grid.training, checkpoint=name)
-        _, orders = self.prepared.matched([row])
-        return self._given(row, SURROGATE_SEED, orders[row.name])
+        return self._given(row, SURROGATE_SEED, self._class_order(row))
+
+    def _class_order(self, row: Entrant) -> tuple[int, ...]:
+        """A surrogate is no row of the grid. If it shares a row's model, it shares its pairing of labels."""
+        rows = self.grid.rows[self.prepared.spec.name]
+        alike = [each for each in rows if each.own_model and each.own_model == row.own_model]
+        if known := [each for each in rows if each is row] or alike:
+            return self.prepared.class_orders[known[0].name]
+        return self.prepared.matched([row])[1][row.name]
 
     @cached_property
     def _finetune(self) -> Defense:
         return self.grid.plugin(DEFENSES, "finetune")
 
-    def _train(self, name: str, defense: Defense, settings: TrainingSettings, seed: int) -> Node:
-        key = store.digest([identity(defense), dataclasses.asdict(settings), seed])
+    def _train(self, row: Entrant, seed: int) -> Node:
+        name, defense, settings = row.name.removesuffix(f" epoch={row.epoch}"), row.defense, row.training
+        order = self._class_order(row) if settings.start_from else ()
+        key = store.digest([identity(defense), dataclasses.asdict(settings), order, seed])
         if key in self._trained:
             return self._trained[key]
-        extras: dict[str, Any] = {}
-        needs: dict[str, Any] = {}
-        if defense.starts_from_finetune:
-            needs["finetuned"] = self._train("finetune", self._finetune, settings, seed)
+        extras, needs = self._edits_and_attacks(row)
+        base: Any = self.finder.model(self.grid.model_of(row))
+        if settings.start_from:
+            base = extras["finetuned"] = VictimSpec(
+                self.task, self._finetune, checkpoint=base, class_order=order
+            )
+        elif defense.starts_from_finetune:
+            needs["finetuned"] = self._train(Entrant("finetune", self._finetune, settings), seed)
             extras["finetuned"] = VictimSpec(self.task, self._finetune)
-        if attack_name := defense.training_attack():
-            attack = self.grid.plugin(ATTACKS, attack_name)
-            if attack.surrogate():
-                raise BenchError(f"{name}: an attack used in training cannot need a surrogate")
-            rules = self.grid.rules(attack.threat)
-            needed = [*attack.prepare()[0], *rules.needs]
-            supplies, builders = self.stock.for_attack(needed, self.prepared, self.grid.file.model)
-            extras |= {"attack": attack, "rules": rules, "supplies": supplies}
-            needs |= builders
-        base, data = self.finder.model(self.grid.file.model), self.prepared.training_data(settings.rows)
+        data = self.prepared.training_data(settings.rows)
         job = TrainJob(self.stock.precision, base, data, self.task, settings, seed, defense, **extras)
         rows = min(settings.rows or math.inf, len(self.prepared.data.train))
         passes = rows * PASSES_PER_TRAINING_ROW * defense.passes(settings.epochs)
         self._trained[key] = node = self._add(_with_seed(name, seed), job, passes, **needs)
         _, node.tokens = self.prepared.lengths(is_training=True)
         return node
+
+    def _edits_and_attacks(self, row: Entrant) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What a training job needs for them, and by role the jobs that build it."""
+        grid, needed = self.grid, []
+        extras: dict[str, Any] = {}
+        attacks = grid.augmenting_attack(row.defense), grid.choosing_attack(row.training)
+        for role, attack in zip(("augmenting", "choosing"), attacks, strict=True):
+            if attack:
+                if attack.surrogate():
+                    raise BenchError(f"{row.name}: an attack used in training cannot need a surrogate")
+                extras[role] = Sparring(attack, rules := grid.rules(attack.threat))
+                needed += [*attack.prepare()[0], *rules.needs]
+        if threats := {name + OFFERED: grid.threat(name) for name in row.defense.training_threats()}:
+            extras["offered"] = Rules(grid.protocol, threats)
+            needed += extras["offered"].needs
+        if not extras:
+            return {}, {}
+        supplies, builders = self.stock.for_attack(needed, self.prepared, grid.model_of(row))
+        return extras | {"supplies": supplies}, builders
 
 
 def _with_seed(name: str, seed: int) -> str:

@@ -38,9 +38,8 @@ class Prepared:
         )
 
     def matched(self, rows: Sequence[Entrant]) -> tuple[Dataset, dict[str, tuple[int, ...]]]:
-        given = {
-            row.name: GivenModel(self._classes_of(row), row.label_map) for row in rows if not row.is_trained
-        }
+        own = [row for row in rows if row.own_model or row.function]
+        given = {row.name: GivenModel(self._classes_of(row), row.label_map) for row in own}
         return match_labels(self.data, given)
 
     def texts(self) -> Splits[Fields]:
@@ -68,9 +67,9 @@ class Prepared:
     def _classes_of(self, row: Entrant) -> list[str]:
         if self._is_stand_in:
             return list(self.data.labels)
-        if row.checkpoint:
-            config = self.finder.config(row.checkpoint) or {"num_labels": len(self.data.labels)}
-            return model_labels(row.checkpoint, config)
+        if row.own_model:
+            config = self.finder.config(row.own_model) or {"num_labels": len(self.data.labels)}
+            return model_labels(row.own_model, config)
         texts = [example.fields for example in self.data.test[:REFERENCE_EXAMPLES]]
         return [str(index) for index in range(first_scores(row.function, texts).shape[1])]
 
@@ -78,7 +77,9 @@ class Prepared:
         spec, finder, file = self.spec, self.finder, self.grid.file
         if not finder.dry_run or local_path(spec.source) or (finder.data_dir and spec.train_rows):
             mapped = [label for row in self.grid.rows[spec.name] for label in row.label_map]
-            return load_dataset(spec, finder.data_dir, for_training, file.dev_examples, mapped=mapped)
+            return load_dataset(
+                spec, finder.data_dir, for_training, file.dev_examples, 0, mapped, file.row_order
+            )
         finder.downloads[f"the dataset {spec.name} ({spec.source}), unless cached"] = spec.download_mb
         sizes = spec.train_rows or 10_000, file.dev_examples, min(spec.test_rows or 10**6, file.examples)
         train, dev, test = ([Example(0, ("",) * len(spec.text_columns), 0)] * size for size in sizes)

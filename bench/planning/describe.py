@@ -1,15 +1,20 @@
 """The manifest of a plan, as far as its jobs have got."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from .. import store
 from ..jobs.base import COMPARISON_VERSION, ModelJob, Node
 from ..jobs.training import TrainJob
+from ..jobs.victims import VictimSpec
 from ..records import manifest
 from ..records.provenance import provenance
+from ..records.shards import Credit, Stage
 from ..registry.fingerprint import identity
 from ..resources.bundle import Resources, Supply
 from ..text import words_of
+from ..threat.withheld import WITHHELD
+from .content import content_of
 from .contestants import Contestant
 from .plan import DatasetPlan, Plan
 
@@ -34,6 +39,8 @@ def describe_run(plan: Plan, command: str, hardware: str) -> manifest.Manifest:
         datasets={dataset.spec.name: _dataset(dataset) for dataset in plan.datasets},
         attacks=_attacks(plan),
         threats=_threats(plan),
+        training=grid.training.stated(),
+        resource_settings=_resource_settings(plan),
         rows=[_row(dataset, contestant) for dataset in plan.datasets for contestant in dataset.contestants],
         local=manifest.Local(resources=files, tasks=tasks, models=_model_keys(plan)),
     )
@@ -48,7 +55,9 @@ def _model_keys(plan: Plan) -> list[str]:
 def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
     plan, prepared, task, rows = dataset.plan, dataset.prepared, dataset.task, dataset.grid.training.rows
     given = next((each.victim.checkpoint for each in dataset.contestants if each.victim.checkpoint), None)
-    model = plan.finder.model(plan.grid.file.model) if dataset.trains else given
+    model = (
+        plan.finder.model(plan.grid.training.start_from or plan.grid.file.model) if dataset.trains else given
+    )
     notes = list(prepared.data.notes)
     for supply, builder, served in plan.stock.stocked.values():
         if served in (None, dataset.spec.name):
@@ -70,8 +79,26 @@ def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
         editable=task.columns[task.editable],
         model=manifest.Named.of(model) if model else None,
         synonym_coverage=coverage,
+        row_order=plan.grid.file.row_order,
+        dev_examples=plan.grid.file.dev_examples,
+        content=content_of(dataset),
         notes=notes,
     )
+
+
+def _resource_settings(plan: Plan) -> manifest.Settings:
+    supplies = (each.supply for each in plan.stock.stocked.values())
+    return {
+        f"{supply.resource.name}_{key}": value
+        for supply in supplies
+        for key, value in _shared_settings(supply).items()
+        if key != "source" and value is not None
+    }
+
+
+@lru_cache(16)
+def _shared_settings(supply: Supply) -> manifest.Settings:
+    return supply.resource.shared_settings(supply.found)
 
 
 @lru_cache(1)  # the manifest is written again and again while jobs wait for the scheduler
@@ -83,60 +110,77 @@ def _attacks(plan: Plan) -> dict[str, manifest.AttackFacts]:
     described = {}
     for name, attack in plan.grid.attacks.items():
         needs, notes = plan.prepared_attacks[name]
-        inputs = plan.stock.identify(needs)
-        if (source := attack.surrogate()) and source != "finetune":
-            inputs["surrogate"] = plan.finder.model(source).digest
-        digest = store.digest([COMPARISON_VERSION, identity(attack), inputs])
+        source = attack.surrogate()
+        other = {"surrogate": plan.finder.model(source).digest} if source and source != "finetune" else {}
+        digest, method = (
+            store.digest(
+                [COMPARISON_VERSION, identity(attack), plan.stock.identify(needs, with_files) | other]
+            )
+            for with_files in (True, False)
+        )
         described[name] = manifest.AttackFacts(
             plugin=attack.name,
             settings=attack.settings(),
             digest=digest,
+            method=method,
             notes=notes,
             threat=attack.threat,
             credit=attack.credited(),
         )
     if plan.grid.has_transfer:
-        digest = store.digest(vars(plan.grid.training) | {"score_epochs": False})
+        digest = store.digest(plan.grid.training.stated() | {"score_epochs": False})
         notes = ["replays the texts that fooled a separately seeded finetune model"]
         described[manifest.TRANSFER] = manifest.AttackFacts(plugin=None, digest=digest, notes=notes)
     return described
 
 
 def _threats(plan: Plan) -> dict[str, manifest.ThreatFacts]:
-    used = (plan.rules(attack.threat).threats for attack in plan.grid.attacks.values())
-    return {
-        name: manifest.ThreatFacts(
-            settings=threat.settings(),
-            digest=store.digest(identity(threat)),
-            ranked_at=threat.ranked_at,
-            description=threat.describe(plan.grid.protocol),
-            credit=threat.credited(),
-        )
-        for threats in used
-        for name, threat in threats.items()
-    }
+    described = {}
+    for attack in plan.grid.attacks.values():
+        for name, threat in plan.rules(attack.threat).threats.items():
+            credit, description = threat.credited(), threat.describe(plan.grid.protocol)
+            if name.endswith(WITHHELD):
+                credit = Credit(f"Withheld {(credit.title or threat.name).lower()}")
+                description = "Only the quarter of those edits that no defense was given to train on."
+            described[name] = manifest.ThreatFacts(
+                settings=threat.settings(),
+                digest=store.digest(identity(threat)),
+                ranked_at=threat.ranked_at,
+                description=description,
+                credit=credit,
+            )
+    return described
 
 
 def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
     row, victim, model = contestant.row, contestant.victim, contestant.model
     trained, defense = model.result if model else None, identity(row.defense)
-    attack = model.job.attack if model and isinstance(model.job, TrainJob) else None
+    job = model.job if model and isinstance(model.job, TrainJob) else None
+    attack = job.augmenting.attack if job and job.augmenting else None
     added = trained.stored.added_by_attack if trained and attack else None
+    inputs = [defense["settings"], victim.class_order, attack and identity(attack)]
+    if job and job.choosing:
+        inputs.append(job.choosing.identity())
+    if job and isinstance(job.base, VictimSpec):
+        inputs.append([job.base.weights(None), job.base.class_order])
     return manifest.StoredRow(
         dataset=dataset.spec.name,
         defense=row.name,
         seed=contestant.seed,
         plugin=row.defense.name,
         settings=row.defense.settings(),
-        training=vars(row.training) if row.is_trained else {},
+        training=row.training.stated() if row.is_trained else {},
         sweep=row.sweep,
         trained_against=row.defense.training_attack() if added != 0 else None,
+        chosen_from=row.chosen_from,
+        trained_on=dataset.grid.trained_on(row),
+        stages=_stages(model) if model and trained else None,
         train_seconds=_seconds(model) if model and trained else None,
         weights=victim.weights(trained) if trained or not row.is_trained else None,
         audit=contestant.audit.result.stored.audit if contestant.audit and contestant.audit.result else None,
         code=defense["code"],
         credit=row.defense.credited(),
-        inputs=store.digest([defense["settings"], victim.class_order, attack and identity(attack)]),
+        inputs=store.digest(inputs),
         added_by_attack=added,
         without_gradient=trained.stored.without_gradient if trained else None,
         victim=manifest.StoredVictim(
@@ -152,6 +196,14 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
 def _seconds(node: Node) -> float:
     """Training time, with that of what it started from."""
     return (node.result.stored.seconds if node.result else 0) + sum(map(_seconds, node.needs.values()))
+
+
+def _stages(node: Node) -> list[Stage]:
+    """After those of the model that it started from."""
+    earlier = _stages(node.needs["finetuned"]) if "finetuned" in node.needs else []
+    return [replace(each, name="finetune") for each in earlier] + (
+        node.result.stored.stages if node.result else []
+    )
 
 
 def _cell(contestant: Contestant, attack: str) -> manifest.StoredCell:

@@ -51,9 +51,9 @@ class Plan:
 
     def _model_names(self) -> Iterator[str]:
         grid = self.grid
-        yield from (row.checkpoint or grid.file.model for row in grid.all_rows if not row.function)
+        yield from (grid.model_of(row) for row in grid.all_rows if not row.function)
         for source in filter(None, (attack.surrogate() for attack in grid.attacks.values())):
-            yield grid.file.model if source == "finetune" else source
+            yield (grid.training.start_from or grid.file.model) if source == "finetune" else source
         needed = [need for needs, _ in self.prepared_attacks.values() for need in needs]
         for name in ["encoder", *needed, *["nli"] * grid.file.meaning_check]:
             yield from self.stock.resource(name).models()
@@ -109,7 +109,7 @@ class DatasetPlan:
         for name, attack in attacks.items():
             source = self.models.gradient_source(attack)
             row = (source or contestant).row
-            victim = "" if row.function else row.checkpoint or self.grid.file.model
+            victim = "" if row.function else self.grid.model_of(row)
             needed, _ = self.plan.prepared_attacks[name]
             supplies, needs = self.plan.stock.for_attack(needed, self.prepared, victim)
             needs["surrogate"], surrogate = source and source.model, source.victim if source else None

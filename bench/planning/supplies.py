@@ -53,11 +53,13 @@ class Stock:
         builders = {f"resource {name}": each.builder for name, each in stocked.items()}
         return {name: each.supply for name, each in stocked.items()}, builders
 
-    def identify(self, needs: Collection[str]) -> dict[str, Any]:
-        """What two runs of an attack must agree on."""
+    def identify(self, needs: Collection[str], with_files: bool = True) -> dict[str, Any]:
+        """What two runs of an attack must agree on. A run's resources are also compared by themselves."""
         facts: dict[str, Any] = {}
         for resource in map(self.resource, ("encoder", *needs)):
-            facts |= self._identified(resource)
+            shared = self.stocked.get((resource.name,))
+            if with_files or not (shared and shared.supply.found.file and is_harness(type(resource))):
+                facts |= self._identified(resource)
             if not is_harness(type(resource)):
                 facts[f"{resource.name} code"] = identity(resource)
         return facts

@@ -1,6 +1,6 @@
 """The base class of defenses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..registry.plugin import Plugin
@@ -53,6 +53,10 @@ class Defense(Plugin):
     def training_attack(self) -> str | None:
         """The name of the attack that `training.attack` runs, if `train` calls it."""
         return None
+
+    def training_threats(self) -> Collection[str]:
+        """The names of the threat models whose edits `train` asks `training.variants` for."""
+        return ()
 
     def rewrite(self, text: str) -> str:
         """Changes each text before the model reads it at inference."""

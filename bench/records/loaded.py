@@ -81,7 +81,7 @@ class Results(Setup):
         )
 
 
-def read_run(run_dir: Path) -> Results:
+def read_run(run_dir: Path, manifest: Manifest | None = None) -> Results:
     def read_cell(stored: StoredCell) -> Cell:
         """Damage costs only the cell that it is in, so that the rest of a long run is still reported."""
         verdicts: dict[int, bool] = {}
@@ -97,7 +97,7 @@ def read_run(run_dir: Path) -> Results:
         with_successes = [path for path, part in parts.items() if (part["outcome"] == outcomes.SUCCESS).any()]
         return Cell(outcomes.joined(list(parts.values())), reason, with_successes, stored.bypassed)
 
-    manifest = Manifest.read(run_dir)
+    manifest = manifest or Manifest.read(run_dir)
     return Results.of(manifest, [manifest], manifest.rows, read_cell)
 
 

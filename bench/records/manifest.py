@@ -11,7 +11,7 @@ from ..errors import BenchError
 from ..example import Example
 from .json_file import MANIFEST, SUMMARY, as_json, read_json, typed
 from .migrations import upgraded
-from .shards import REWRITE, Audit, Credit, Precision
+from .shards import REWRITE, Audit, Credit, Precision, Stage
 
 TRANSFER = "transfer"  # the column of replayed texts, among a manifest's attacks
 type Settings = dict[str, Any]  # a plugin's own, which only its class can check
@@ -38,6 +38,15 @@ class ProtocolFacts(BaseModel, extra="allow"):
         return self.model_extra or {}
 
 
+class Content(BaseModel):
+    """Digests of what a dataset's figures depend on, whatever the bytes and the order of its files."""
+
+    sample: str
+    training: str | None = None
+    resources: dict[str, str] = {}
+    example_ids: list[int]  # in the sample's order, by which two runs' records are lined up
+
+
 class DatasetFacts(BaseModel):
     labels: list[str]
     examples: int
@@ -50,6 +59,9 @@ class DatasetFacts(BaseModel):
     split: str | None = None  # the source's own name for it
     model: Named | None = None
     synonym_coverage: float | None = None
+    row_order: str = "file"
+    dev_examples: int | None = None
+    content: Content | None = None
     notes: list[str] = []
 
 
@@ -57,6 +69,7 @@ class AttackFacts(BaseModel):
     plugin: str | None
     settings: Settings = {}
     digest: str
+    method: str | None = None  # as `digest`, less the files of the run's resources
     notes: list[str] = []
     threat: str = REWRITE
     credit: Credit | None = None
@@ -103,6 +116,8 @@ class Setup(BaseModel):
     datasets: dict[str, DatasetFacts]
     attacks: dict[str, AttackFacts]
     threats: dict[str, ThreatFacts] = {}
+    training: Settings | None = None  # the grid's own
+    resource_settings: Settings = {}  # as in a grid's [resources], but for the sources
 
 
 class RowFacts(BaseModel):
@@ -115,7 +130,10 @@ class RowFacts(BaseModel):
     settings: Settings
     training: Settings
     sweep: Sweep | None = None
+    chosen_from: list[str] | None = None  # the rows of its sweep, of which it did best on dev
     trained_against: str | None = None
+    trained_on: list[str] = []  # the threat models whose edits it learnt from
+    stages: list[Stage] | None = None
     train_seconds: float | None = None
     weights: str | None = None
     audit: Audit | None = None  # None if it did not finish

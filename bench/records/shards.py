@@ -76,6 +76,24 @@ class Credit:
     control: bool = False  # it is there to test the benchmark, and takes no rank
 
 
+@dataclass
+class Stage:
+    """What happened in one stage of training. Each list has an entry for each epoch."""
+
+    name: str
+    settings: dict[str, Any]  # as the stage used them
+    examples: int
+    trained_weights: int
+    losses: list[list[float | None]] = field(default_factory=list)  # the means over equal parts of the epoch
+    dev_accuracy: list[float] = field(default_factory=list)  # in percent
+    attacked_dev_accuracy: list[float] = field(default_factory=list)  # if an attack chose the epoch
+    kept_epoch: int = 0
+
+    @property
+    def last_loss(self) -> float | None:
+        return self.losses[-1][-1] if self.losses and self.losses[-1] else None
+
+
 class StoredFile(TypedDict):
     digest: str
     bytes: int
@@ -95,6 +113,7 @@ class JobResult:
     files: dict[str, StoredFile] = field(default_factory=dict)  # beside it in its folder
     without_gradient: list[str] = field(default_factory=list)
     added_by_attack: int = 0
+    stages: list[Stage] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # a resource's own
 
     @classmethod

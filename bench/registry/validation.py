@@ -3,13 +3,22 @@
 import dataclasses
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import BenchError, unknown_name
 
 _adapter = cache(TypeAdapter)
+
+
+def accepts(kind: Any, key: str, value: Any) -> bool:
+    """Whether a value fits the type of one field."""
+    try:
+        TypeAdapter(get_type_hints(kind)[key]).validate_python(value)
+    except ValidationError:
+        return False
+    return True
 
 
 def validated[Settings](kind: type[Settings], values: Mapping[str, Any], owner: str) -> Settings:

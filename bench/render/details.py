@@ -15,6 +15,7 @@ def detail_tables(boards: list[Board]) -> list[Table]:
         _meaning_table(boards),
         _class_table(boards),
         _defense_table(boards),
+        _stage_table(boards[0]),
     )
     return [table for table in tables if table.rows]
 
@@ -118,3 +119,31 @@ def _defense_table(boards: list[Board]) -> Table:
     return Table(
         f"Defenses on {boards[0].dataset}", ["Defense", "Seeds", "Training seconds per seed"], rows, 2
     )
+
+
+def _stage_table(board: Board) -> Table:
+    rows = []
+    for row in (row for name in board.grid_order for row in board.scores[name].rows):
+        for stage in row.stages or ():
+            used, kept = stage.settings, stage.kept_epoch - 1
+            rates = dict.fromkeys(filter(None, [used["learning_rate"], used["head_learning_rate"]]))
+            rows.append(
+                [
+                    *(row.defense, str(row.seed), stage.name),
+                    *(f"{stage.examples:,}", f"{stage.trained_weights:,}"),
+                    ", head ".join(f"{rate:g}" for rate in rates),
+                    f"{stage.kept_epoch} of {used['epochs']}",
+                    number(stage.losses[kept][-1], 3, NOTHING),
+                    ", attacked ".join(
+                        number(each[kept])
+                        for each in (stage.dev_accuracy, stage.attacked_dev_accuracy)
+                        if each
+                    ),
+                ]
+            )
+    columns = ["Defense", "Seed", "Stage", "Examples", "Trained weights", "Learning rate", "Kept epoch"]
+    note = (
+        "Loss and dev accuracy are those at the end of the kept epoch. The loss is whatever the defense "
+        "minimises, so it cannot be compared between rows."
+    )
+    return Table(f"Training on {board.dataset}", [*columns, "Loss", "Dev accuracy"], rows, 3, notes=[note])

@@ -1,9 +1,10 @@
-"""One dataset's figures: accuracy against edits, clean accuracy, query budget and swept settings."""
+"""One dataset's figures: training, and accuracy against edits, clean accuracy, queries and settings."""
 
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from ..metrics.ranking import Board
 from ..metrics.statistics import Estimate
@@ -26,7 +27,7 @@ def draw_figures(boards: list[Board]) -> list[Picture]:
             sweeps.setdefault(sweep.setting, []).append((sweep, name))
     shown = names[:MAX_LINES]
     scope = f"on {dataset}" + f" (first {len(shown)} of {len(names)} rows)" * (shown != names)
-    pictures = [draw(boards, shown, scope) for draw in (_edits, _trade_off, _budget)]
+    pictures = [draw(boards, shown, scope) for draw in (_edits, _trade_off, _budget, _curves)]
     pictures += [_sweep(boards, setting, points) for setting, points in sweeps.items()]
     return [picture for picture in pictures if picture]
 
@@ -89,6 +90,34 @@ def _budget(boards: list[Board], names: list[str], scope: str) -> Picture | None
         panel.xaxis.set_major_formatter("{x:,.0f}")
         panel.minorticks_off()
     return canvas.picture("budget", boards[0].dataset)
+
+
+def _curves(boards: list[Board], names: list[str], scope: str) -> Picture | None:
+    """Of each row's first seed, with its stages end to end."""
+    stages = [boards[0].scores[name].rows[0].stages or [] for name in names]
+    if not any(stages):
+        return None
+    canvas = Canvas(f"Training {scope}. A ring marks the kept epoch", ["Loss", "Dev accuracy (%)"], names)
+    losses, accuracies = canvas.panels
+    for index, own in enumerate(stages):
+        colour, start = style(index)["color"], 0
+        for stage in own:
+            parts = [
+                np.linspace(at, at + 1, len(each) + 1)[1:] for at, each in enumerate(stage.losses, start)
+            ]
+            heights = np.array([loss for each in stage.losses for loss in each], float)
+            losses.plot(np.concatenate(parts), heights, linewidth=1.2, markevery=[-1], **style(index))
+            for line, values in ("-", stage.dev_accuracy), (":", stage.attacked_dev_accuracy):
+                accuracies.plot(start + 1 + np.arange(len(values)), values, linestyle=line, **style(index))
+            kept = start + stage.kept_epoch, stage.dev_accuracy[stage.kept_epoch - 1]
+            accuracies.plot(*kept, marker="o", markersize=11, fillstyle="none", color=colour)
+            start += len(stage.losses)
+    if any(stage.attacked_dev_accuracy for own in stages for stage in own):
+        accuracies.set_title("Dev accuracy (%), dotted under attack", fontsize=10)
+    for panel in canvas.panels:
+        panel.set_xlabel("Epochs")
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return canvas.picture("training", boards[0].dataset)
 
 
 def _sweep(boards: list[Board], setting: str, points: list[tuple[Sweep, str]]) -> Picture:

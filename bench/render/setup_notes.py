@@ -31,7 +31,21 @@ def dataset_notes(results: Results, boards: list[Board]) -> list[str]:
     model = f" Model: {facts.model.name}" if facts.model else ""
     model += f", trained on {facts.train_rows:,} rows." if facts.train_rows else "." * bool(model)
     synonyms = f" Synonyms: {each.name}." if (each := results.resources.get("synonyms")) else ""
-    return [f"Protocol {protocol_name(results)}, on {sample}.{model}{synonyms}", *facts.notes]
+    rows = [score.rows[0] for score in boards[0].scores.values()]
+    chosen = [
+        f"{row.defense} did best on dev of: {', '.join(row.chosen_from)}." for row in rows if row.chosen_from
+    ]
+    started = [
+        f"{row.defense} starts from the trained model {row.training['start_from']}."
+        for row in rows
+        if row.training.get("start_from") not in (None, (results.training or {}).get("start_from"))
+    ]
+    return [
+        f"Protocol {protocol_name(results)}, on {sample}.{model}{synonyms}",
+        *chosen,
+        *started,
+        *facts.notes,
+    ]
 
 
 def setup_notes(results: Results, boards: list[Board]) -> list[str]:
@@ -92,6 +106,11 @@ def _training(board: Board) -> list[str]:
         for verb, facts in ("trained", score.rows[0].training), ("ran", score.rows[0].settings):
             if listed := _listed(facts):
                 names_by_setup.setdefault((verb, listed), []).append(name)
+        for stage in score.rows[0].stages or ():
+            if listed := _listed(
+                {k: v for k, v in stage.settings.items() if v != score.rows[0].training.get(k)}
+            ):
+                names_by_setup.setdefault((f"ran the stage “{stage.name}”", listed), []).append(name)
     groups = sorted(names_by_setup.items(), key=lambda group: group[0][0] != "trained")
     return [f"On {board.dataset}, {', '.join(names)} {verb} with {setup}." for (verb, setup), names in groups]
 

@@ -1,5 +1,6 @@
 """The base class of resources. See docs/adding-an-attack.md."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -59,6 +60,14 @@ class Resource(Plugin):
         """What two runs must agree on before they share a table."""
         parts = self.find(finder).parts(self.name) if self.scope == "run" else {}
         return {name: asset.digest for name, asset in parts.items()}
+
+    def content(self, site: Site, texts: Sequence[str]) -> Any:
+        """What it holds for a sample's texts, as plain values. Runs then need not agree on its bytes."""
+        return None
+
+    def shared_settings(self, found: Found) -> dict[str, Any]:
+        """The settings with which another run would get the same, wherever its files are."""
+        return self.settings()
 
     def models(self) -> list[str]:
         """The pretrained models that it will ask for, so that all that are missing are named together."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from ..example import Fields
 from ..resources.bundle import Resources
 from ..text import UNICODE_WORD, Text
-from . import negation
+from . import negation, withheld
 from .edits import count_changes
 from .model import Judgement, ThreatModel
 from .protocol import Protocol
@@ -93,6 +93,7 @@ class ThreatLimits(Limits):
     threat: ThreatModel
     resources: Resources
     tokens_read: Callable[[Fields], Hashable] | None = None  # what the victim makes of a text, if known
+    part: str = ""  # the threat model's name, which may stand for only some of its edits
     _judged: dict[Fields, Judgement] = field(default_factory=dict)
 
     @cached_property
@@ -108,12 +109,13 @@ class ThreatLimits(Limits):
     @cached_property
     def replacements(self) -> dict[int, list[str]]:
         """Under a finite threat model, all that each word may become."""
-        text, found = self.text, {}
-        for index in self.positions:
-            words = dict.fromkeys(self.threat.replacements(text, index, self.resources))
-            if others := [word for word in words if word != text.words[index]]:
-                found[index] = others
-        return found
+        return {index: words for index in self.positions if (words := self.replacements_of(index))}
+
+    def replacements_of(self, index: int) -> list[str]:
+        word, listed = self.text.words[index], self.threat.replacements(self.text, index, self.resources)
+        return [
+            each for each in dict.fromkeys(listed) if each != word and withheld.is_in(self.part, word, each)
+        ]
 
     @property
     def budget(self) -> float:

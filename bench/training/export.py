@@ -89,7 +89,7 @@ def _folded_head(model: Classifier, name: str) -> nn.Linear:
     probes = 10 * torch.randn(64, model.width, generator=torch.Generator().manual_seed(0))
     expected = top(probes.to(model.device)).cpu()
     if (head(probes) - expected).abs().max() > 1e-4 * expected.abs().max():
-        raise _cannot_fold(name, "its adapter is not linear")
+        raise _cannot_fold(name, "its adapter or head is not linear")
     return head
 
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from .. import store
 from ..errors import BenchError
+from ..records.shards import Stage
 
 # Snapshots are spaced so that writing them takes at most a tenth of the time.
 WORK_PER_WRITE = 10
@@ -34,7 +35,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], **notes: object) -> No
 class Snapshot:
     path: Path
     on_write: Callable[[Path], None]
-    epochs_done: int = 0
+    stage: Stage
     best_accuracy: float = -1.0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     _due: float = 0.0
@@ -45,7 +46,7 @@ class Snapshot:
         groups = {"model": copy_weights(model), "best": self.best_weights}
         groups |= {str(index): state for index, state in optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": each for group, own in groups.items() for name, each in own.items()}
-        write_tensors(self.path, tensors, epochs_done=self.epochs_done, best_accuracy=self.best_accuracy)
+        write_tensors(self.path, tensors, stage=vars(self.stage), best_accuracy=self.best_accuracy)
         self.on_write(self.path)
         self._due = time.monotonic() + WORK_PER_WRITE * (time.monotonic() - start)
 
@@ -60,7 +61,8 @@ class Snapshot:
                     groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
         except FileNotFoundError, SafetensorError:
             return
-        self.epochs_done, self.best_accuracy = notes["epochs_done"], notes["best_accuracy"]
+        vars(self.stage).update(notes["stage"])
+        self.best_accuracy = notes["best_accuracy"]
         self.best_weights = groups.pop("best", {})
         model.load_state_dict(groups.pop("model"))
         state = {int(index): tensors for index, tensors in groups.items()}

@@ -16,9 +16,15 @@ from ..example import Example, Fields
 from ..models.classifier import Classifier
 from ..models.tokens import Batch
 from ..plugins.defense import Defense
+from ..registry.validation import validated
 from ..scoring import score_what_can_be
+from ..threat.limits import ThreatLimits
 from .checkpoint import save_weights, weights_file
 from .loop import MAIN_STAGE, Loop
+from .settings import LAST, TrainingSettings
+from .variants import Variants
+
+type Step = Callable[[Classifier, Batch], None]
 
 
 @dataclass
@@ -32,6 +38,8 @@ class Training:
     load_base: Callable[[], Classifier]
     load_finetuned: Callable[[], Classifier] | None = None
     run_attack: Callable[[Classifier, Sequence[Example]], list[Example]] | None = None
+    share_robust: Callable[[Classifier, Sequence[Example]], float] | None = None  # under `keep_epoch`
+    limits: dict[str, Callable[[Fields], ThreatLimits]] = field(default_factory=dict)  # by threat model
     added_by_attack: int = 0
     _fits: list[tuple[ref[Classifier], int]] = field(default_factory=list)  # each model, and its stage
 
@@ -60,43 +68,80 @@ class Training:
         self.added_by_attack += len(successes)
         return successes
 
-    def fit(self, model: Classifier, examples: Sequence[Example] | None = None) -> Classifier:
-        """The main stage: trains with the defense's `step` and keeps the epoch that is best on dev."""
-        number = len(self.loop.stages) + 1
-        self._fits.append((ref(model), number))
+    def variants(self, text: Fields, threat: str) -> Variants:
+        """What a threat model from `training_threats` lets a text become, less the withheld edits."""
+        if threat not in self.limits:
+            raise BenchError(f"{self.defense.name} asks for {threat!r}, so training_threats() must name it")
+        return Variants(self.limits[threat](text))
 
-        def rate_epoch(epoch: int) -> float:
-            if self.loop.settings.score_epochs:
-                self.loop.on_write(save_weights(model, self._epoch_file(number, epoch)))
-            rng = seeds.generator(self.loop.seed, "dev")
-
-            def predict(texts: Sequence[Fields]) -> np.ndarray:
-                with torch.no_grad():
-                    return torch.as_tensor(self.defense.predict(model, texts, rng)).cpu().numpy()
-
-            kept, logits = score_what_can_be(predict, [example.fields for example in self.dev])
-            return float(np.sum(logits.argmax(1) == [self.dev[at].label for at in kept])) / len(self.dev)
-
+    def fit(
+        self, model: Classifier, examples: Sequence[Example] | None = None, step: Step | None = None
+    ) -> Classifier:
+        """The main stage, with the defense's own `step` unless another is given."""
+        is_replayable = step is None and self.defense.can_replay()
         chosen = self.examples if examples is None else examples
-        return self.loop.run(
-            model, self.defense.step, chosen, MAIN_STAGE, rate_epoch, self.defense.can_replay()
-        )
+        return self._run(self.loop, MAIN_STAGE, model, step or self.defense.step, chosen, is_replayable)
+
+    def fit_stage(self, name: str, model: Classifier, step: Step, **settings: Any) -> Classifier:
+        """Another stage, with its own step and any training settings changed."""
+        usual = self.loop.settings
+        own = validated(TrainingSettings, vars(usual) | settings, f"stage {name!r}")
+        if own.choosing_attack not in (None, usual.choosing_attack):
+            raise BenchError(
+                f'the keep_epoch of a stage is "clean", "last" or the grid\'s, not {own.keep_epoch!r}'
+            )
+        return self._run(replace(self.loop, settings=own), name, model, step, self.examples[: own.rows])
 
     def keep_epochs_of(self, model: Classifier) -> None:
-        """Gives their final names to the epochs of the last `fit` of `model`, or else of the last of all."""
-        numbers = [number for owner, number in self._fits if owner() is model]
-        numbers = numbers or [number for _, number in self._fits]
-        if numbers and self.loop.settings.score_epochs:
-            for epoch in range(1, self.loop.settings.epochs + 1):
-                with store.atomic(self.loop.folder / weights_file(epoch)) as scratch:
-                    shutil.copyfile(self._epoch_file(numbers[-1], epoch), scratch)
+        """Gives their final names to the epochs of the last full-length stage of `model`, or else of any."""
+        if not (self._fits and self.loop.settings.score_epochs):
+            return
+        wanted = self.loop.settings.epochs
+
+        def length(stage: int) -> int:
+            return len(self.loop.stages[stage - 1].losses)
+
+        *_, stage = max((owner() is model, length(each) == wanted, each) for owner, each in self._fits)
+        for epoch in range(1, min(wanted, length(stage)) + 1):
+            with store.atomic(self.loop.folder / weights_file(epoch)) as scratch:
+                shutil.copyfile(self._epoch_file(stage, epoch), scratch)
+
+    def _run(
+        self,
+        loop: Loop,
+        name: str,
+        model: Classifier,
+        step: Step,
+        examples: Sequence[Example],
+        is_replayable: bool = False,
+    ) -> Classifier:
+        settings, number = loop.settings, len(loop.stages) + 1
+        self._fits.append((ref(model), number))
+
+        def rate_epoch(epoch: int) -> float | None:
+            if self.loop.settings.score_epochs:
+                loop.on_write(save_weights(model, self._epoch_file(number, epoch)))
+            stage, rating = loop.stages[-1], self._share_right(model, name)
+            stage.dev_accuracy.append(round(100 * rating, 2))
+            if settings.choosing_attack and self.share_robust:
+                robust = self.share_robust(model.check(), self.dev[: settings.attacked_dev])
+                stage.attacked_dev_accuracy.append(round(100 * robust, 2))
+                rating = robust + rating / (2 * len(self.dev))  # clean accuracy only settles a tie
+            return None if settings.keep_epoch == LAST else rating
+
+        return loop.run(model, step, examples, name, rate_epoch, is_replayable)
+
+    def _share_right(self, model: Classifier, stage: str) -> float:
+        rng = seeds.generator(self.loop.seed, "dev")
+        # An extra stage may train a model, such as a teacher, that lacks what the defense's `predict` reads.
+        owner = type(self.defense) if stage == MAIN_STAGE else Defense
+
+        def predict(texts: Sequence[Fields]) -> np.ndarray:
+            with torch.no_grad():
+                return torch.as_tensor(owner.predict(self.defense, model, texts, rng)).cpu().numpy()
+
+        kept, logits = score_what_can_be(predict, [example.fields for example in self.dev])
+        return float(np.sum(logits.argmax(1) == [self.dev[at].label for at in kept])) / len(self.dev)
 
     def _epoch_file(self, stage: int, epoch: int) -> Path:
         return self.loop.folder / f"resume-{stage}-{weights_file(epoch)}"
-
-    def fit_stage(
-        self, name: str, model: Classifier, step: Callable[[Classifier, Batch], None], **settings: Any
-    ) -> Classifier:
-        """Another stage, with its own step and any training settings changed. It keeps its last epoch."""
-        loop = replace(self.loop, settings=replace(self.loop.settings, **settings))
-        return loop.run(model, step, self.examples, name)

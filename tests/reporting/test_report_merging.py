@@ -101,7 +101,7 @@ def test_a_row_that_faced_fewer_attacks_is_not_ranked(tmp_path):
         ({}, {"protocol": STANDARD | {"max_queries": 9}}, "protocol's max_queries"),
         ({}, {"split": "dev"}, "split"),
         ({}, {"resources": {"synonyms": {"name": "x", "digest": "other"}}}, "resource 'synonyms'"),
-        ({}, {"dataset": {"digest": "other"}}, "sample digest of sst2"),
+        ({}, {"dataset": {"digest": "other"}}, "sampled texts or labels of sst2"),
         ({}, {"dataset": {"train_digest": "other"}}, "training data of sst2"),
         ({}, {"dataset": {"model": {"name": "x", "digest": "other"}}}, "base model of sst2"),
         ({}, {"attacks": {"textfooler": attack("textfooler", digest="other")}}, "attack 'textfooler'"),
@@ -133,7 +133,9 @@ def test_a_newer_limit_stops_a_merge_only_when_it_is_on(tmp_path, off):
 def test_a_refusal_leads_with_the_readable_difference_and_gives_a_fix_for_weights(tmp_path):
     first = write_run(tmp_path / "a", [row("finetune", "SF")], attacks={"textfooler": attack("a" * 24)})
     second = write_run(tmp_path / "b", [row("finetune", "SFF")], attacks={"textfooler": attack("b" * 24)})
-    with pytest.raises(BenchError, match=r"in the number of examples of sst2 \(3, against 2\); the digest"):
+    with pytest.raises(
+        BenchError, match=r"in the number of examples of sst2 \(3, against 2\); the sampled texts"
+    ):
         load_results([first, second])
     third = write_run(
         tmp_path / "c", [row("finetune", "SFF", weights="x")], attacks={"textfooler": attack("b" * 24)}

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from ..finder import Finder
 from ..nltk_data import find_nltk_data
 from ..resource import Found, Resource, Site, register_resource
@@ -12,3 +14,6 @@ class StopWords(Resource):
 
     def load(self, site: Site) -> frozenset[str]:
         return frozenset(site.path.read_text(encoding="utf-8").split())
+
+    def content(self, site: Site, texts: Sequence[str]) -> list[str]:
+        return sorted(self.load(site))

@@ -1,12 +1,15 @@
 """Synonym sources. Each one becomes a neighbour table: a JSON object of word to words, nearest first."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from ... import store
 from ...assets import Asset
 from ...errors import BenchError
+from ...registry.plugin import setting
+from ...text import UNICODE_WORD, WORD
 from .. import counter_fitted
 from ..downloads import open_unpacked
 from ..finder import Finder
@@ -24,10 +27,13 @@ class Synonyms(Resource):
     """For each lower-case word, its neighbours, nearest first."""
 
     source: str = "counter-fitted"
+    neighbours: int | None = setting(None, ge=1)  # each list is cut to this length
 
     def find(self, finder: Finder) -> Found:
         def get() -> Asset:
             path, description = prepare_synonyms(self.source)
+            if self.neighbours and _longest(path) > self.neighbours:
+                path, description = _cut(path, self.neighbours), f"{description}, cut to {self.neighbours}"
             return Asset.of_file(description, path)
 
         if self.source != "counter-fitted":
@@ -37,6 +43,16 @@ class Synonyms(Resource):
 
     def load(self, site: Site) -> dict[str, list[str]]:
         return load_synonyms(site.path)
+
+    def content(self, site: Site, texts: Sequence[str]) -> dict[str, list[str]]:
+        table = self.load(site)
+        words = {
+            word.lower() for text in texts for each in (WORD, UNICODE_WORD) for word in each.findall(text)
+        }
+        return {word: table[word] for word in words if table.get(word)}
+
+    def shared_settings(self, found: Found) -> dict[str, Any]:
+        return {"neighbours": _longest(found.file.path)} if found.file else {}
 
 
 def prepare_synonyms(source: str) -> tuple[Path, str]:
@@ -58,7 +74,7 @@ def prepare_synonyms(source: str) -> tuple[Path, str]:
             "a file of word vectors or a JSON neighbour table"
         )
     if file.name.lower().endswith((".json", ".json.gz", ".json.zip")):
-        longest = max(map(len, load_synonyms(file).values()))
+        longest = _longest(file)
         return file.absolute(), f"{file.name} (up to {longest} neighbour{'' if longest == 1 else 's'})"
     return _table_of(store.files_digest(file), lambda: file), f"{file.name} ({selection})"
 
@@ -84,6 +100,18 @@ def load_synonyms(path: Path) -> dict[str, list[str]]:
     if not any(table.values()):
         raise BenchError(f"{path}: no word has a neighbour")
     return table
+
+
+def _longest(path: Path) -> int:
+    return max(map(len, load_synonyms(path).values()))
+
+
+def _cut(path: Path, length: int) -> Path:
+    if not (
+        cut := store.home() / "synonyms" / f"{store.digest([store.files_digest(path), length])}.json"
+    ).is_file():
+        store.write_text(cut, json.dumps({word: each[:length] for word, each in load_synonyms(path).items()}))
+    return cut
 
 
 def _table_of(vectors_digest: str, get_vectors: Callable[[], Path]) -> Path:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,26 +17,29 @@ KEPT = 2**16
 INTERCHANGEABLE = {"NOUN", "VERB"}
 
 
+def _read(folder: Path, part: str) -> Any:
+    return json.loads((folder / f"averaged_perceptron_tagger_eng.{part}.json").read_bytes())
+
+
+def _read_tag_map(path: Path) -> dict[str, str]:
+    return dict(line.split() for line in path.read_text(encoding="utf-8").splitlines() if line)
+
+
 class Tagger:
     """Gives what `nltk.pos_tag(words, tagset="universal")` gives, but tags no word that cannot matter."""
 
     def __init__(self, folder: Path, tag_map: Path) -> None:
         from nltk.tag.perceptron import PerceptronTagger
 
-        def read(part: str) -> dict:
-            return json.loads((folder / f"averaged_perceptron_tagger_eng.{part}.json").read_bytes())
-
         self._nltk = PerceptronTagger(load=False)
-        self._weights: dict[str, dict[str, float]] = read("weights")
-        self._classes = sorted(read("classes"), reverse=True)  # NLTK gives a tie to the last name
+        self._weights: dict[str, dict[str, float]] = _read(folder, "weights")
+        self._classes = sorted(_read(folder, "classes"), reverse=True)  # NLTK gives a tie to the last name
         self._row, self._normal = cache(self._row_uncached), lru_cache(KEPT)(self._nltk.normalize)
         self._whole = cache(lambda name: np.rint(1e6 * self._row(name)).astype(np.int64))
         self._zeros = np.zeros(len(self._classes), np.int64)
         self._part = lru_cache(KEPT)(self._part_uncached)
-        self._unambiguous: dict[str, str] = read("tagdict")
-        self._universal = dict(
-            line.split() for line in tag_map.read_text(encoding="utf-8").splitlines() if line
-        )
+        self._unambiguous: dict[str, str] = _read(folder, "tagdict")
+        self._universal = _read_tag_map(tag_map)
         self._predict = lru_cache(KEPT)(self._predict_uncached)
 
     def tag(self, words: Sequence[str], index: int) -> str:
@@ -113,3 +117,7 @@ class PartsOfSpeech(Resource):
 
     def load(self, site: Site) -> Tagger:
         return Tagger(site.path, site.extras["tag_map"])
+
+    def content(self, site: Site, texts: Sequence[str]) -> list[Any]:
+        parts = _read(site.path, "weights"), _read(site.path, "tagdict"), sorted(_read(site.path, "classes"))
+        return [*parts, _read_tag_map(site.extras["tag_map"])]
