@@ -6,11 +6,16 @@ from typing import ClassVar
 
 from bench import Attack, Fields, Target, setting
 
+from ._labels import LabelSearch
+
+QUERIES_PER_BEAM = 100
+
 
 class ExactSearch(Attack):
     """Tries every single edit, then a beam up to the word limit, then every text up to `exact_edits`."""
 
     edits_per_word: ClassVar[float] = 2  # in a typical text, for estimates of time
+    reads = "either"
     max_in_flight: ClassVar[int | None] = 64
 
     exact_edits: int = setting(1, ge=1)
@@ -33,7 +38,7 @@ class ExactSearch(Attack):
             for start in range(0, len(drawn), 512):
                 if not space.fewest:
                     await space.score([(edit,) for edit in drawn[start : start + 512]])
-        await self.climb(target)
+        await (self.guess if target.gives_labels else self.climb)(target)
         await self.trim(target)
         for size in range(2, self.exact_edits + 1):
             target.progress = size / (self.exact_edits + 1)
@@ -57,6 +62,14 @@ class ExactSearch(Attack):
             if not await space.score(children):
                 return
             kept = sorted(dict.fromkeys(children), key=lambda choice: -scores[choice])[: self.beam]
+
+    async def guess(self, target: Target) -> None:
+        """In place of the beam, where there are no scores for it to follow."""
+        space = target.space
+        if self.beam and space.depth > 1 and not space.fewest:
+            found = await LabelSearch(target, QUERIES_PER_BEAM * self.beam).run(enough=space.depth)
+            if found and len(found) <= space.depth:
+                await space.score([found])
 
     async def trim(self, target: Target) -> None:
         """Takes back the edits that a flip can do without."""

@@ -46,6 +46,7 @@ class Objective:
             self.encoder = self.lm.base_encoder
         self.precision, self.device = resources.precision.training, self.model.device
         self.scale = TYPICAL_MARGIN / target.logit_scale if target.protocol.score == "margin" else 1.0
+        self.margins = target.margins
         self.margin_weight = MARGIN_WEIGHT_BESIDE_GATE if target.protocol.meaning_gate else 1.0
         self.tokens_per_pass = TOKENS_PER_PASS[self.device.type]
         size = min(len(network.word_table) for network in self.networks)
@@ -150,17 +151,17 @@ class Objective:
             pad_sequence([each.segments for each in samples], True),
             np.array([len(each.ids) for each in samples]),
         )
-        labels = torch.tensor([each.label for each in samples], device=self.device)[:, None]
+        labels = torch.tensor([each.label for each in samples], device=self.device)
         parts = [distribution.embedded(soft, self.table) for distribution, soft in group]
         mixed = torch.cat([F.pad(part, (0, 0, 0, batch.ids.shape[1] - part.shape[1])) for part in parts])
         for_model, for_lm, for_encoder, *untied = mixed.split(self.widths, dim=-1)
         with ExitStack() as stack:
             for network in self.networks:
                 stack.enter_context(network.computing_in(self.precision))
-            logits = self.scale * self.model(batch, for_model).logits
+            logits = self.model(batch, for_model).logits
             states = F.normalize(self.encoder.states(batch, for_encoder), dim=-1)
             fluency = self.lm.soft_cross_entropy(batch, for_lm, untied[0] if untied else for_lm)
-        lead = logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+        lead = -self.scale * self.margins(logits, labels)
         by_example = zip(group, states.split([len(soft) for _, soft in group]), strict=True)
         similarity = torch.cat([each.similarity(own[:, : len(each.ids)]) for (each, _), own in by_example])
         attack = self.attack

@@ -34,9 +34,11 @@ class TargetModel(textattack.models.wrappers.ModelWrapper):  # type: ignore[name
         batch = model.encode([as_fields(text)], [self.target.label])
         words = model.embed(batch).requires_grad_()
         logits = model(batch, words).logits
-        if self.target.protocol.score == "margin":
-            logits = logits / self.target.logit_scale
-        (gradient,) = torch.autograd.grad(torch.nn.functional.cross_entropy(logits, batch.labels), words)
+        scale = self.target.logit_scale if self.target.protocol.score == "margin" else 1
+        loss = torch.nn.functional.softplus(
+            self.target.margins(logits / scale, batch.labels, soft=True)
+        ).sum()
+        (gradient,) = torch.autograd.grad(loss, words)
         return {"ids": batch.ids, "gradient": gradient[0].cpu().numpy()}
 
     def _tokenize(self, texts: list[Any]) -> list[list[str]]:

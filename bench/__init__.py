@@ -26,8 +26,7 @@ _MODULES = {
     "seeds": ("seed_globals",),
     "text": ("Text", "in_case_of", "words_of"),
     "threat.model": ("Judgement", "ThreatModel", "register_threat"),
-    "training.stages": ("Training",),
-    "training.variants": ("Variants",),
+    "training.stages": ("Training", "Variants"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -52,8 +51,7 @@ if TYPE_CHECKING:
     from .seeds import seed_globals  # noqa: F401
     from .text import Text, in_case_of, words_of  # noqa: F401
     from .threat.model import Judgement, ThreatModel, register_threat  # noqa: F401
-    from .training.stages import Training  # noqa: F401
-    from .training.variants import Variants  # noqa: F401
+    from .training.stages import Training, Variants  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """The commands as Python functions. Each imports what it needs when it is called."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,10 +29,11 @@ def run(grid: PathLike | None = None, **options: Any) -> DataFrame:
     return _finished(Request.for_grid(grid, options), "bench.run")
 
 
-def attack(model: PathLike | Callable[[list[Any]], Any], data: PathLike, **options: Any) -> DataFrame:
-    """Attacks a checkpoint, or a function from a list of texts to a row of scores for each.
+def attack(model: Any, data: PathLike, **options: Any) -> DataFrame:
+    """Attacks a victim, or each in a list or in a mapping from names. See docs/attacking-your-model.md.
 
-    `options` are those of `bench attack`, such as `text_columns`, `label_column`, `label_map`, `max_length`.
+    `options` are those of `bench attack`, such as `text_columns`, `label_map`, `head` and `evade`.
+    A result under `fail_under`, or a regression under `fail_on_regression`, raises BenchError.
     """
     from .request import Request
 
@@ -116,4 +117,6 @@ def _finished(request: Request, command: str) -> DataFrame:
     finished = request.run(command)
     if finished.problems:
         raise BenchError(f"{'; '.join(finished.problems)}. What did finish is in {request.out}")
+    if finished.shortfalls:
+        raise BenchError(f"{'; '.join(finished.shortfalls)}. The report is in {request.out}")
     return finished.table

@@ -1,19 +1,29 @@
 """Showing users' text without letting it act on a terminal."""
 
 import math
-import re
 import sys
 from collections.abc import Iterable
 
-# Control codes, invisible or direction-changing marks, and lone surrogates, which UTF-8 cannot hold.
-_UNPRINTABLE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]"
-)
+import regex
+
+_HIDDEN = r"\p{Default_Ignorable_Code_Point}\p{Cf}\p{Zl}\p{Zp}[\p{Zs}--[ \xa0\u3000]]"
+_INVISIBLE = regex.compile(f"(?V1)[{_HIDDEN}]")
+# With control codes, and lone surrogates, which UTF-8 cannot hold.
+_UNPRINTABLE = regex.compile(rf"(?V1)[{_HIDDEN}\p{{Cc}}\p{{Cs}}]")
 
 
 def printable(text: str) -> str:
     """Spells out the characters that would act on a terminal or hide from a reader."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _UNPRINTABLE.sub(_spelt_out, text)
+
+
+def visible(text: str) -> str:
+    """Spells out only those that hide."""
+    return _INVISIBLE.sub(_spelt_out, text)
+
+
+def _spelt_out(match: regex.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
 
 
 def say(message: str) -> None:

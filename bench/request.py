@@ -20,22 +20,27 @@ from .grid.reading import overlaid, read_grid
 from .grid.schema import GridFile, Toml
 from .metrics.choosing import best_row
 from .metrics.comparable import require_comparable
+from .metrics.gate import Gate
 from .metrics.ranking import grouped, make_boards
 from .planning.describe import describe_run
-from .planning.dry_run import describe_dry_run
+from .planning.dry_run import describe_dry_run, describe_traffic
 from .planning.plan import Plan
 from .printing import say
 from .records.loaded import Results, read_run
 from .records.shards import Precision
+from .registry.plugin import setting
 from .registry.registry import load_file
 from .registry.validation import validated
 from .reporting.results import load_results
 from .reporting.write import write_report
 from .resources.finder import Finder
 from .threat.withheld import WITHHELD
+from .victims.endpoint import Endpoint
+from .victims.kinds import named_victims
 
-ONE_ROW: Toml = {
-    "attacks": ["auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack"],
+OWN_MODELS: Toml = {
+    "attacks": ["auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack", "disguise"],
+    "label_attacks": ["texthacker"],
     "examples": 200,
     "shard_size": 25,
 }
@@ -62,6 +67,15 @@ class Options:
     baseline: str | None = None
     meaning_check: bool | None = None
     encoding: str | None = None
+    evade: str | int | None = None
+    target: str | int | None = None
+    threshold: float | None = None
+    false_positive_rate: float | None = None
+    head: str | int | None = None
+    prompt: str | Path | None = None
+    label_map: dict[Any, Any] | None = None
+    fail_under: float | None = setting(None, ge=0, le=100)
+    fail_on_regression: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)  # "NAME.KEY": value
 
 
@@ -70,6 +84,7 @@ class Run(NamedTuple):
     results: Results
     table: pd.DataFrame
     problems: list[str]  # empty if every cell finished without an error
+    shortfalls: list[str]  # why it fails `fail_under` or `fail_on_regression`
 
 
 class Request:
@@ -89,11 +104,18 @@ class Request:
             if not (table["defenses"] or options.defenses or "grid.defenses" in options.settings):
                 raise BenchError("name the rows to add with --defenses")
         self.grid = Grid(name, _changed(overlaid(table, {"resources": resources}), options))
+        self.gate = Gate(options.fail_under, options.fail_on_regression)
+        if any(row.source and row.source.stays_here for row in self.grid.all_rows):
+            self.placement = dataclasses.replace(self.placement, workers=0)
         rows = {row.name for row in self.grid.all_rows}
         rows |= {row.defense for row in self._table.rows} if self._table else set()
         rows |= {row.family[1] for row in self.grid.all_rows if row.family and self.grid.file.choose_on_dev}
         if options.baseline and options.baseline not in rows:
             raise unknown_name("baseline", options.baseline, rows)
+        if options.fail_on_regression and not (len(rows) > 1 and self.grid.file.baseline in rows):
+            raise BenchError(
+                "--fail-on-regression compares with a baseline: give --model twice, the old one first"
+            )
 
     @classmethod
     def for_grid(cls, grid: str | Path | None, given: Mapping[str, Any]) -> Request:
@@ -111,19 +133,17 @@ class Request:
 
     @classmethod
     def for_model(cls, model: Any, data: str | Path, given: Mapping[str, Any]) -> Request:
-        """A grid with one row: a checkpoint or a function."""
-        given = _without_none(given)
-        if callable(model):
-            row: dict[str, Any] = {"name": getattr(model, "__name__", "function"), "function": model}
-            given["workers"] = 0  # a function may hold anything, so it stays in this process
-        else:
-            row = {"name": Path(model).resolve().name, "checkpoint": str(model)}
-        row["label_map"] = {str(ours): theirs for ours, theirs in given.pop("label_map", {}).items()}
+        """A grid with a row for each victim, and one more for each defense in front of it."""
+        given, rows = _without_none(given), list[Toml]()
+        defenses = given.pop("defenses", ())
+        for name, victim in named_victims(model):
+            rows.append({"name": name, "function": victim})
+            rows += [{"name": f"{name} + {each}", "function": victim, "plugin": each} for each in defenses]
         # Cutting texts shorter than the model would in use would measure another classifier.
         dataset = {"source": str(data), "max_length": MAX_TOKENS}
         dataset |= _take(given, ["text_columns", "label_column", "max_length"])
-        table = ONE_ROW | {"datasets": [dataset], "defenses": [row], "baseline": row["name"]}
-        return cls(re.sub(r"[^\w.-]+", "_", f"attack-{row['name']}-{Path(data).stem}"), table, given)
+        table = OWN_MODELS | {"datasets": [dataset], "defenses": rows, "baseline": rows[0]["name"]}
+        return cls(re.sub(r"[^\w.-]+", "_", f"attack-{rows[0]['name']}-{Path(data).stem}"), table, given)
 
     def describe(self) -> Iterator[str]:
         plan = Plan(self.grid, Finder(self.out, self.data_dir, dry_run=True), Precision())
@@ -137,13 +157,20 @@ class Request:
 
     def run(self, command: str) -> Run:
         out = self.out.expanduser()
+        if any(isinstance(row.source, Endpoint) for row in self.grid.all_rows):
+            for line in describe_traffic(
+                Plan(self.grid, Finder(out, self.data_dir, dry_run=True), Precision())
+            ):
+                say(line)
         if self.grid.file.choose_on_dev:
             self._choose_on_dev(command)
         check = (lambda plan: say(self._promise(plan))) if self._table else lambda _: None
         with run_grid(self.grid, self.out, self.data_dir, self.placement, command, check) as plan:
             results = load_results([self.against.expanduser(), out] if self.against else [out])
             results.baseline = self.grid.file.baseline
-            return Run(plan, results, write_report(results, out), plan.problems)
+            return Run(
+                plan, results, write_report(results, out), plan.problems, self.gate.shortfalls(results)
+            )
 
     def _promise(self, plan: Plan) -> str:
         """That the plan's rows will merge with the table. Raises if they will not."""
@@ -197,6 +224,8 @@ def _plain(value: Any) -> Any:
 def _changed(table: Toml, options: Options) -> Toml:
     given = _without_none(vars(options))
     for key, names in _take(given, ["datasets", "defenses", "attacks"]).items():
-        table = choose(table, key, names)
+        table = choose(table, key, names) | ({"label_attacks": []} if key == "attacks" else {})
+    if options.label_map:
+        given["label_map"] = {str(ours): theirs for ours, theirs in options.label_map.items()}
     table |= _take(given, [field.name for field in dataclasses.fields(GridFile) if field.name != "settings"])
     return assign(table, options.settings)

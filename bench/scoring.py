@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .errors import FatalError
 from .example import Fields
 
 
@@ -13,12 +14,16 @@ def score_what_can_be(
     """The indices of the texts on which `score` raises nothing, and their rows. Raises if there is none."""
     try:
         return list(range(len(texts))), score(texts)
+    except FatalError:
+        raise
     except Exception as error:
         first_error = error
     rows = {}
     for index, text in enumerate(texts):
         try:
             rows[index] = score([text])
+        except FatalError:
+            raise
         except Exception:
             continue
     if not rows:

@@ -75,6 +75,14 @@ class Text:
         edited.words, edited.edits, edited._parent = self.words, {**self.edits, index: word}, (self, index)
         return edited
 
+    def with_words(self, words: Mapping[int, str]) -> Fields:
+        """The strings with many words replaced at once."""
+        fields = list(self.fields)
+        for index in sorted(words, reverse=True):
+            field, start, end = self.spans[index]
+            fields[field] = fields[field][:start] + words[index] + fields[field][end:]
+        return tuple(fields)
+
     def without(self, index: int) -> Fields:
         """The strings with a word and one space beside it left out, to probe how much the word matters."""
         field, start, end = self.spans[index]

@@ -68,17 +68,22 @@ class Subspace(Adversarial):
         model.adapter = Projector(model.width, min(self.rank, model.width), self.layers, self.relu)
 
     def train(self, training: Training) -> Classifier:
+        return training.fit(self.new_model(training))
+
+    def new_model(self, training: Training) -> Classifier:
         model = training.new_model()
-        if self.init == "pca":
-            assert isinstance(model.adapter, Projector)
+        if self.init == "pca" and isinstance(model.adapter, Projector):
             model.adapter.start_from(model.features([row.fields for row in training.examples[:PCA_ROWS]]))
-        return training.fit(model)
+        return model
 
     def step(self, model: Classifier, batch: Batch) -> None:
-        clean = model(batch)
+        self.finish_step(model, batch, model(batch))
+
+    def finish_step(self, model: Classifier, batch: Batch, clean: Output, loss: Tensor | float = 0) -> None:
+        """`loss` is any further one that uses the clean pass."""
         progress = torch.as_tensor(batch.progress, dtype=torch.float64)
         ramp = (progress / self.ramp).clamp_max(1) if self.ramp else 1
-        loss = ramp * self.loss_weight * self.subspace_loss(clean)
+        loss = loss + ramp * self.loss_weight * self.subspace_loss(clean)
         if self.base == "none":
             (loss + task_loss(clean, batch)).backward()
         else:

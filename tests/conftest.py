@@ -61,6 +61,14 @@ def tiny_checkpoint(tiny_grid, tmp_path_factory):
 
 
 @pytest.fixture
+def model(tiny_checkpoint):
+    """In evaluation mode, so that dropout does not come between two computations."""
+    from bench import Classifier
+
+    return Classifier.from_checkpoint(tiny_checkpoint, 64, "cpu").eval()
+
+
+@pytest.fixture
 def attack(tiny_checkpoint, tiny_base, tmp_path):
     """Attacks a model on the demo texts, whose two classes get the labels in `names`."""
     import pandas as pd
@@ -72,17 +80,17 @@ def attack(tiny_checkpoint, tiny_base, tmp_path):
         choices = [cycle(name if isinstance(name, tuple) else [name]) for name in names]
         rows = [(each.fields[0], next(choices[each.label])) for each in demo_examples()]
         pd.DataFrame(rows, columns=["Text", "Label"]).to_csv(tmp_path / "mine.csv", index=False, sep=";")
-        changes = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
-        changes["resources.gate"] = str(tiny_base.parent / "gate")
         arguments = {
             "attacks": ["textfooler"],
             "synonyms": "demo",
             "workers": 0,
             "out": tmp_path / "run",
-            "settings": changes,
+            "settings": run.settings,
         }
         return bench.attack(model, tmp_path / "mine.csv", **arguments | options)
 
+    run.settings = {"resources.encoder": str(tiny_base), "textfooler.part_of_speech": False}
+    run.settings["resources.gate"] = str(tiny_base.parent / "gate")
     return run
 
 

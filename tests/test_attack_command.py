@@ -39,8 +39,8 @@ def test_the_command_prints_a_table_and_examples(attack, tiny_checkpoint, tiny_b
         json.loads(line)
         for line in bench_command("export", "runs/attack-checkpoint-mine", cwd=tmp_path)[0].splitlines()
     ]
-    attacks = {"auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack"}
-    assert {record["attack"] for record in records} == attacks and len(records) == 50
+    attacks = {"auto-synonym", "auto-typo", "textfooler", "textbugger", "bert-attack", "disguise"}
+    assert {record["attack"] for record in records} == attacks and len(records) == 60
     assert "2 edits, exact" in out
     assert "Worst case" in out and any(record["original"].split()[-1] in out for record in records)
 
@@ -88,7 +88,6 @@ def test_swapped_labels_stop_the_run_with_the_mapping(attack, tmp_path):
     ("changes", "message"),
     [
         ({"problem_type": "multi_label_classification"}, "multi-label"),
-        ({"id2label": {"0": "score"}}, "regression"),
         ({"architectures": ["BertForMaskedLM"]}, "not a trained classifier"),
     ],
 )
@@ -112,8 +111,6 @@ def test_any_function_can_be_the_victim(attack):
         [0, 1], lambda texts: [[0.1, 0.9] if text in positive else [0.8, 0.2] for text in texts]
     ).itertuples()
     assert row.clean == 100 and "tied scores" in row.flags
-    with pytest.raises(BenchError, match="a score for each class"):
-        attack([0, 1], lambda texts: [0.5] * len(texts))
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def test_a_released_run_reports_exports_verifies_and_saves(released):
     export_records(released / "run", lines := io.StringIO())
     before = map(json.loads, (released / "export.jsonl").read_text().splitlines())
     added = {"unguided": None, "predicted": None, "threat": "rewrite"}
-    added |= {"safe_edits": 0, "exhausted": False, "unjudged": False}
+    added |= {"safe_edits": 0, "exhausted": False, "unjudged": False, "findings": None}
     assert list(map(json.loads, lines.getvalue().splitlines())) == [added | each for each in before]
 
     verified = bench.verify(released / "run")

@@ -1,7 +1,7 @@
 """Putting the models of a finished run back together."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -71,13 +71,16 @@ class StoredRun:
 
     def task(self, dataset: str) -> Task:
         facts, local = self.manifest.datasets[dataset], self.manifest.local.tasks[dataset]
-        return Task(local.columns, local.editable, tuple(facts.labels), facts.max_length, local.reference)
+        task = Task(local.columns, local.editable, tuple(facts.labels), facts.max_length, local.reference)
+        if goal := facts.goal:
+            return replace(task, evade=goal.label) if goal.is_evasion else replace(task, target=goal.label)
+        return task
 
     def load(self, row: StoredRow) -> TrainedDefense:
         about, task, trained = row.victim, self.task(row.dataset), None
         if not (about.key or about.checkpoint):
             raise BenchError(
-                f"{row.defense} has no stored model: it is a function, or its training did not finish"
+                f"{row.defense} has no stored model: it is no checkpoint, or its training did not finish"
             )
         defense = validated(DEFENSES.get(row.plugin), row.settings, row.plugin)
         if defense.acts_at_inference() and not has_code(type(defense), str(row.code)):
@@ -85,7 +88,9 @@ class StoredRun:
         if about.key:
             trained = Result(about.key, path := model_result_path(about.key), JobResult.read(path))
         checkpoint = about.checkpoint and _unchanged(about.checkpoint)
-        spec = VictimSpec(task, defense, about.epoch, checkpoint, class_order=about.class_order)
+        spec = VictimSpec(
+            task, defense, about.epoch, checkpoint, class_order=about.class_order, head=about.head
+        )
         if spec.weights(trained) != row.weights:
             raise BenchError(f"the stored checkpoint of {row.defense} is not the one that was attacked")
         model = spec.load_model(self.workspace, trained).to(self.workspace.device).eval()
@@ -95,6 +100,7 @@ class StoredRun:
     def arena(
         self, row: StoredRow, victim: Victim, threats: Collection[str], needs: Collection[str] = ()
     ) -> Arena:
+        victim.threshold = self.task(row.dataset).threshold(row.audit.cut if row.audit else None)
         task, located = self.task(row.dataset), self.manifest.local.resources
         protocol, stored = Protocol(**dict(self.manifest.protocol)), self.manifest.threats
         models = {
@@ -113,7 +119,7 @@ class StoredRun:
             for name in ("encoder", *needs)
         }
         resources = self.workspace.resources(supplies, task.max_length, Precision())
-        return Arena(victim, protocol, resources, task.columns, task.editable, row.seed, models)
+        return Arena(victim, protocol, resources, task.columns, task.editable, row.seed, models, task.target)
 
     def records(self, row: StoredRow, attack: str) -> list[Record]:
         if attack not in row.cells:

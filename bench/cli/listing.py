@@ -44,7 +44,11 @@ def entries(plugins: Sequence[Path]) -> Iterator[str]:
 def _plugin_entry(registry: Registry[Any], name: str) -> str:
     plugin = registry.get(name)
     fields = dataclasses.fields(plugin)
-    defaults = {field.name: field.default for field in fields if field.default is not dataclasses.MISSING}
+    given = {
+        each.name: each.default_factory() if callable(each.default_factory) else each.default
+        for each in fields
+    }
+    defaults = {key: value for key, value in given.items() if value is not dataclasses.MISSING}
     return _entry(name, inspect.cleandoc(plugin.__doc__ or "").partition("\n")[0], defaults)
 
 

@@ -29,6 +29,16 @@ RUNNING = {
     "attacks": option(str, "A,B", "The attacks to run."),
     "examples": option(int, "N", "How many examples to attack."),
     "protocol": option(str, "NAME", "standard or literature."),
+    "evade": option(str, "LABEL", "Attack only this class, and report recall."),
+    "target": option(str, "LABEL", "Count an attack only if it reaches this class."),
+    "threshold": option(float, "T", "The score from which that class is given."),
+    "false_positive_rate": option(float, "R", "Set that threshold on the rows of other classes."),
+    "head": option(str, "NAME", "One output of a multi-label model."),
+    "label_map": option(str, "DATA=MODEL,...", "The model's class for each label."),
+    "fail_under": option(float, "PERCENT", "Exit with 3 if a figure under attack is lower."),
+    "fail_on_regression": option(
+        bool, None, "Exit with 3 if a row is worse than the first.", "--fail-on-regression"
+    ),
     "meaning_check": option(bool, None, "Have an NLI model check the successes.", "--meaning-check"),
     "lm": option(str, "MODEL", "A causal language model for GBDA.", "--lm"),
     "lm_corpus": option(str, "FILE", "Texts, one to a line, to build that model from."),

@@ -42,23 +42,25 @@ def run(grid: GridName = None, **given: Any) -> None:
 @taking(
     text_columns=option(list[str], "C", "Give it twice for pairs.", "--text-column"),
     label_column=option(str, "C", "Default: label."),
-    label_map=option(str, "DATA=MODEL,...", "The model's class for each label."),
+    prompt=option(Path, "FILE", "Ask a language model this, with {text} filled in."),
+    defenses=option(list[str], "NAME", "Also attack each model behind this defense.", "--defense"),
     max_length=option(int, "N", "Tokens that the model reads. Default: up to 512."),
     **RUNNING,
 )
 def attack(
-    model: Annotated[str, Option(metavar="NAME|DIR", help="A trained Hugging Face classifier.")],
+    model: Annotated[
+        list[str],
+        Option(
+            metavar="[NAME=]SOURCE", help="A Hub id, a folder, a URL or FILE.py:OBJECT. Repeat it to compare."
+        ),
+    ],
     data: Annotated[str, Option(metavar="NAME|FILE", help="A built-in dataset, a file or a Hub id.")],
     **given: Any,
 ) -> None:
-    """Attack an existing checkpoint, and show how easily it breaks."""
+    """Attack an existing model, and show how easily it breaks."""
     from ..request import Request
 
-    dry_run, text = given.pop("dry_run"), given["label_map"]
-    pairs = [pair.rpartition("=") for pair in _listed(text or "")]
-    if not all(equals for _, equals, _ in pairs):
-        raise BenchError(f"--label-map takes DATA=MODEL pairs, as in negative=0,positive=1, not {text!r}")
-    given["label_map"] = {ours: theirs for ours, _, theirs in pairs}
+    dry_run = given.pop("dry_run")
     _carry_out(Request.for_model(model, data, _parsed(given)), dry_run, EXAMPLES_SHOWN)
 
 
@@ -69,8 +71,15 @@ def _listed(text: str) -> list[str]:
 def _parsed(given: dict[str, Any]) -> dict[str, Any]:
     from ..grid.overrides import parse_assignments
 
-    lists = [name for name in ("defenses", "attacks", "datasets", "seeds") if given.get(name) is not None]
+    lists = [
+        name for name in ("defenses", "attacks", "datasets", "seeds") if isinstance(given.get(name), str)
+    ]
     given |= {name: _listed(given[name]) for name in lists}
+    text = given["label_map"] or ""
+    pairs = [pair.rpartition("=") for pair in _listed(text)]
+    if not all(equals for _, equals, _ in pairs):
+        raise BenchError(f"--label-map takes DATA=MODEL pairs, as in negative=0,positive=1, not {text!r}")
+    given["label_map"] = {ours: theirs for ours, _, theirs in pairs} or None
     return given | {"settings": parse_assignments(given["settings"] or [])}
 
 
@@ -88,5 +97,7 @@ def _carry_out(request: Request, dry_run: bool, examples_shown: int) -> None:
     say(f"For all of them: bench export {shlex.quote(str(request.out))}")
     for problem in finished.problems:
         say(f"error: {problem}")
-    if finished.problems:
-        raise Exit(1)
+    for shortfall in finished.shortfalls:
+        say(f"failed: {shortfall}")
+    if finished.problems or finished.shortfalls:
+        raise Exit(1 if finished.problems else 3)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from ..errors import FatalError
+
 Service = Callable[[list[Any]], Iterable[Any]]
 
 
@@ -57,6 +59,8 @@ def run_merged(
             request = search.throw(answer) if isinstance(answer, Exception) else search.send(answer)
             if not isinstance(request, Ask):
                 raise TypeError("an attack may await only its target and bench.merged, not asyncio")
+        except FatalError:
+            raise
         except Exception as ending:
             key, own_size = in_flight.pop(search)
             size -= own_size
@@ -86,6 +90,8 @@ def _serve(service: Service, requests: Sequence[Ask[Any]]) -> list[Any]:
         answers = list(service(items))
         if len(answers) != len(items):
             raise ValueError(f"{len(answers)} answers came back for {len(items)} items")
+    except FatalError:
+        raise
     except Exception as error:
         if len(requests) == 1:
             return [error]

@@ -61,7 +61,9 @@ def attack_examples(
             is_blind = target.queries == 1 and proposals.get(example, example.fields) != example.fields
             record = records[example]
             record.queries, record.out_of_queries = target.queries, not target.queries_left
-            record.unguided = not (target.is_guided or is_blind or isinstance(attack, Replay))
+            has_looked = target.queries > 1 and attack.reads in ("labels", "either" * target.gives_labels)
+            record.unguided = not (target.is_guided or is_blind or has_looked or isinstance(attack, Replay))
+            record.findings = target.findings or None
             record.safe_edits, record.exhausted = target.proof
             searching.remove(target)
             searched += 1

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from .. import seeds
 from ..errors import BenchError
@@ -61,13 +62,14 @@ class Arena:
     editable: int = 0  # the column that the dataset opens to attack
     seed: int = 0
     threats: dict[str, ThreatModel] = field(default_factory=dict)  # any other has its default settings
+    aim: int | None = None  # the class that an attack must reach, if not just any wrong one
     surrogate: Classifier | None = None
     shared: dict[Hashable, Any] = field(default_factory=dict)
     bypassed: bool = False  # whether an attack took the model from under an inference-time defense
 
     @property
     def goal(self) -> Goal:
-        return Goal(self.protocol.score)
+        return Goal(self.protocol.score, self.aim)
 
     @property
     def referee(self) -> Referee:
@@ -100,7 +102,11 @@ class Arena:
         """For each text and label, the margin's gradient at each token."""
         model = self.surrogate or self.victim.model
         assert model is not None
-        return model.word_gradients(items, self.goal.slope)
+        return model.word_gradients(items, self.margins)
+
+    def margins(self, logits: Tensor, labels: Tensor, soft: bool = False) -> Tensor:
+        threshold = None if self.surrogate else self.victim.threshold
+        return self.goal.slope(threshold.applied(logits) if threshold else logits, labels, soft)
 
 
 class Target:
@@ -115,6 +121,10 @@ class Target:
         self.queries = 0
         self.progress = 0.0  # a long search may raise this towards 1, for the progress bar
         self.budget = limits.budget
+        self.gives_labels = arena.victim.gives_labels  # then every score is that of a flip, or of none
+        self.margins = arena.margins
+        """From a batch of `model`'s logits and true labels, how far past the goal each is, as a tensor."""
+        self.findings: dict[str, str] = {}  # what an attack notes here is counted in the report
         self._has_model = False
         self._levels: set[float] = set()  # of the scores that were no flips; two are enough
         self._scores: dict[int, Any] = {}
@@ -160,7 +170,7 @@ class Target:
             self._has_model = True
             arena.bypassed |= arena.victim.acts_around_model and not arena.surrogate
             return model
-        raise NotApplicable("this attack needs gradients, and the victim is a plain function")
+        raise NotApplicable("this attack needs gradients, and the victim has none")
 
     @property
     def is_guided(self) -> bool:
@@ -178,6 +188,11 @@ class Target:
             return float(np.median(ordered[:, -1] - ordered[:, -2])) or 1.0
 
         return self.shared("logit scale", measure)
+
+    def reads_as_original(self, text: Text | Fields | str) -> bool:
+        """Whether the victim's model is known to get the original's very tokens."""
+        read = self._arena.victim.tokens_read
+        return read is not None and read(fields_of(text)) == read(self.text.fields)
 
     def shared[Shared](self, key: Hashable, make: Callable[[], Shared]) -> Shared:
         """An object made once for all the examples of this shard."""

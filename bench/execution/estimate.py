@@ -50,8 +50,8 @@ def seconds_for(plan: Plan, placement: Placement, hardware: Hardware) -> float:
         hardware.precision(plan.grid.file.precision, plan.grid.protocol.score),
     )
     peaks = {each: peak_flops(device, each, size.threads) for each in vars(precision).values()}
-    names = set(map(plan.grid.model_of, plan.grid.all_rows))
-    weights = max(layer_weights(name, plan.finder.config(name)) for name in names)
+    names = {plan.grid.model_of(row) for row in plan.grid.all_rows if not row.source}
+    weights = max(layer_weights(name, plan.finder.config(name)) for name in names) if names else 0
     computing, busy, ends = 0.0, 0.0, dict[Node, float]()
     for node in plan.nodes:
         is_training = isinstance(node.job, ModelJob)

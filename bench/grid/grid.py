@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
@@ -25,6 +25,9 @@ from ..threat.model import THREATS, ThreatModel
 from ..threat.protocol import PROTOCOLS, Protocol
 from ..threat.withheld import OFFERED, WITHHELD, whole
 from ..training.settings import CLEAN, LAST, TrainingSettings
+from ..victims.endpoint import HttpSettings
+from ..victims.kinds import resolve
+from ..victims.source import Source
 from .overrides import entry_name
 from .schema import GridFile, Toml
 from .sweeps import choices, first_choice, named, swept
@@ -34,7 +37,7 @@ MAX_ROWS = 20_000  # over all datasets and seeds
 
 @dataclass(frozen=True)
 class Entrant:
-    """A line of one dataset's table: a defense to train, an existing checkpoint, or a function."""
+    """A line of one dataset's table: a defense to train, an existing checkpoint, or another victim."""
 
     name: str
     defense: Defense
@@ -42,14 +45,16 @@ class Entrant:
     sweep: Sweep | None = None
     epoch: int | None = None
     checkpoint: str | None = None
-    function: Any = None
+    source: Source | None = None
     label_map: dict[str, Any] = field(default_factory=dict)
+    head: str | None = None
+    prompt: str | None = None
     family: tuple[int, str] | None = None  # in a sweep, the place and name of the entry that it comes from
     chosen_from: list[str] | None = None
 
     @property
     def is_trained(self) -> bool:
-        return self.checkpoint is None and self.function is None
+        return self.checkpoint is None and self.source is None
 
     @property
     def own_model(self) -> str | None:
@@ -66,6 +71,8 @@ class Grid:
             if not getattr(file, key):
                 raise BenchError(f"the grid has no {key}")
         self.training = _training(first_choice(TrainingSettings, file.training))
+        self._http = validated(HttpSettings, file.http, "http")
+        self._victims: dict[int, str | Source] = {}  # by the id of what the user gave
         self._resource_settings = _by_resource(file.resources)
         for resource in self._resource_settings:
             self.resource(resource)
@@ -110,6 +117,17 @@ class Grid:
         start = rows.index(sweep[0])
         rows[start : start + len(sweep)] = [kept]
         _refuse_repeats("row", [row.name for row in rows])
+
+    def pair_attacks(self, give_labels: Collection[bool]) -> None:
+        """Adds the attacks for the models that give only labels, and drops those that then fit no row."""
+        if any(give_labels) and self.file.label_attacks:
+            added = dict(each for entry in self.file.label_attacks for each in self._attacks(entry))
+            kept = {
+                name: each
+                for name, each in self.attacks.items()
+                if each.reads != "scores" or not all(give_labels)
+            }
+            self.attacks = kept | added
 
     def model_of(self, row: Entrant) -> str:
         return row.own_model or self.file.model
@@ -237,7 +255,12 @@ class Grid:
             raise BenchError("a table in `defenses` needs a `plugin`, or a `name` and a `checkpoint`")
         common = {key: own.pop(key) for key in list(own) if key in _Entry.__annotations__}
         entry = validated(_Entry, common, name)
-        is_given = entry.checkpoint is not None or entry.function is not None
+        given = (
+            self._victim(common.get("function", common.get("checkpoint")))
+            if common.keys() & {"function", "checkpoint"}
+            else None
+        )
+        is_given = given is not None
         plugin = entry.plugin or ("finetune" if is_given else name)
         own = self.file.dataset_settings.get(dataset, {}).get(plugin, {}) | own
         shared = self.file.training | entry.training
@@ -259,8 +282,18 @@ class Grid:
             if choice:
                 *others, (key, value) = choice.items()
                 sweep = Sweep(series=named(name, dict(others)).replace("{}", ""), setting=key, value=value)
-            given = entry.checkpoint, entry.function, entry.label_map
-            yield Entrant(named(name, choice), defense, training, sweep, None, *given)
+            if isinstance(given, Source) and defense.has_own_predict():
+                raise BenchError(f"{name}: {plugin} needs a checkpoint, since it calls the model itself")
+            victim = (None, given) if isinstance(given, Source) else (given, None)
+            reading = [
+                getattr(entry, key) or getattr(self.file, key) for key in ("label_map", "head", "prompt")
+            ]
+            yield Entrant(named(name, choice), defense, training, sweep, None, *victim, *reading)
+
+    def _victim(self, given: Any) -> str | Source:
+        if id(given) not in self._victims:
+            self._victims[id(given)] = resolve(given, self._http)
+        return self._victims[id(given)]
 
 
 @dataclass
@@ -274,6 +307,8 @@ class _Entry:
     checkpoint: str | None = None
     function: Any = None
     label_map: dict[str, Any] = field(default_factory=dict)
+    head: str | None = None
+    prompt: str | None = None
 
 
 def _training(values: Toml) -> TrainingSettings:

@@ -8,7 +8,13 @@ from ..errors import BenchError
 from .reading import overlaid
 from .schema import Toml
 
-_SECTIONS = {"training": "training", "resources": "resources", "protocol": "limits", "limits": "limits"}
+_SECTIONS = {
+    "training": "training",
+    "resources": "resources",
+    "protocol": "limits",
+    "limits": "limits",
+    "http": "http",
+}
 
 
 def entry_name(entry: str | Toml) -> str:

@@ -38,8 +38,11 @@ def grid_behind(table: Results, own: Toml, datasets: Sequence[str] | None = None
         "resources": table.resource_settings,
         **{key: getattr(table, key) for key in ("split", "clean_margin", "published_tables")},
     }
-    optional = {"baseline": table.baseline, "dev_examples": facts[0].dev_examples}
-    setup |= {key: value for key, value in optional.items() if value}
+    optional: Toml = {"baseline": table.baseline, "dev_examples": facts[0].dev_examples}
+    if goal := facts[0].goal:
+        optional["evade" if goal.is_evasion else "target"] = goal.name
+        optional |= goal.model_dump(include={"threshold", "false_positive_rate"})
+    setup |= {key: value for key, value in optional.items() if value is not None}
     guesses: Toml = {
         "defenses": [],
         "resources": _hub_models(table),

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BenchError, unknown_name
+from ..victims.names import IN_FILE
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_BYTES = 1_000_000
-_PATH_KEYS = {"model", "source", "checkpoint", "start_from", "datasets", "resources"}
+_ALWAYS_PATHS = {"model", "source", "checkpoint", "start_from", "prompt"}
+_PATH_KEYS = {*_ALWAYS_PATHS, "datasets", "resources"}
 
 
 def built_in_names() -> list[str]:
@@ -54,7 +56,9 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
         return {at: _anchored(each, folder, key if key == "resources" else at) for at, each in value.items()}
     if isinstance(value, list):
         return [_anchored(inner, folder, key) for inner in value]
-    may_be_path = isinstance(value, str) and (
-        key in ("model", "source", "checkpoint", "start_from") or "." in value or "/" in value
-    )
-    return str(folder / value) if key in _PATH_KEYS and may_be_path and (folder / value).exists() else value
+    if not (
+        key in _PATH_KEYS and isinstance(value, str) and (key in _ALWAYS_PATHS or {".", "/"} & set(value))
+    ):
+        return value
+    file = found["file"] if (found := IN_FILE.fullmatch(value)) else value
+    return str(folder / value) if (folder / file).exists() else value

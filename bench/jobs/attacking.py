@@ -36,14 +36,24 @@ class _ShardJob(Job):
 
     def shared_identity(self, upstream: Upstream) -> Any:
         victim, inputs = self.victim.identity(upstream.get("model")), identities(self.supplies, upstream)
-        return [victim, self.shard.digest, inputs, self.rules.identity(), vars(self.precision), self.seed]
+        rules = [self.rules.identity(), _cut(upstream)]
+        return [victim, self.shard.digest, inputs, rules, vars(self.precision), self.seed]
 
     def arena(self, workspace: Workspace, upstream: Upstream) -> Arena:
         task = self.victim.task
-        victim = self.victim.load(workspace, upstream.get("model"), self.precision.search)
+        victim = self.victim.load(workspace, upstream.get("model"), self.precision.search, _cut(upstream))
         resources = workspace.resources(with_built(self.supplies, upstream), task.max_length, self.precision)
         rules = self.rules
-        return Arena(victim, rules.protocol, resources, task.columns, task.editable, self.seed, rules.threats)
+        return Arena(
+            victim,
+            rules.protocol,
+            resources,
+            task.columns,
+            task.editable,
+            self.seed,
+            rules.threats,
+            task.target,
+        )
 
     def attack_shard(self, workspace: Workspace, arena: Arena, attack: Attack) -> JobResult:
         records = attack_examples(arena, attack, self.shard.examples, on_progress=workspace.on_progress)
@@ -81,6 +91,12 @@ class TransferJob(_ShardJob):
     def run(self, workspace: Workspace, upstream: Upstream, path: Path) -> JobResult:
         records = [each for source in _sources(upstream) for each in read_records(workspace.fetch(source))]
         return self.attack_shard(workspace, self.arena(workspace, upstream), Replay(sources=records))
+
+
+def _cut(upstream: Upstream) -> float | None:
+    """The victim's threshold, which the upstream job "audit" has found."""
+    audit = upstream["audit"].stored.audit if "audit" in upstream else None
+    return audit.cut if audit else None
 
 
 def _sources(upstream: Upstream) -> list[Asset]:

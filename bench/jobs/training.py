@@ -92,7 +92,7 @@ class TrainJob(_Making):
         edits = [each and each.identity() for each in (self.augmenting, self.choosing, self.offered)]
         search = [edits, task.editable, ATTACK_VERSION, precision.search] if any(edits) else None
         settings = self.settings.stated() | {"rows": None, "start_from": None}  # digests cover these
-        start = base.digest if isinstance(base, Asset) else [base.weights(None), base.class_order]
+        start = base.digest if isinstance(base, Asset) else [base.weights(None), base.class_order, base.head]
         inputs = [start, self.data.digest, task.labels, task.max_length, precision.training]
         made = identities(self.supplies, upstream) | {role: each.digest for role, each in upstream.items()}
         return [settings, self.seed, inputs, identity(self.defense), search, made]

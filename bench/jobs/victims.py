@@ -1,9 +1,9 @@
 """How a job comes by its victim."""
 
-import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+
+import torch
 
 from .. import store
 from ..assets import Asset
@@ -13,6 +13,9 @@ from ..models.classifier import Classifier
 from ..plugins.defense import Defense
 from ..registry.fingerprint import identity
 from ..training import checkpoint
+from ..victims.reading import Reading, head_classes
+from ..victims.source import Source
+from ..victims.threshold import Threshold
 from ..victims.victim import Victim
 from .base import Result
 from .workspace import Workspace
@@ -27,10 +30,18 @@ class Task:
     labels: tuple[str, ...]
     max_length: int
     reference: tuple[Example, ...]
+    evade: int | None = None  # the class of every attacked example
+    target: int | None = None
 
     @cached_property
     def digest(self) -> str:
-        return store.digest([self.columns, self.editable, self.max_length, self.reference])
+        return store.digest(
+            [self.columns, self.editable, self.max_length, self.reference, self.evade, self.target]
+        )
+
+    def threshold(self, cut: float | None) -> Threshold | None:
+        label = self.target if self.evade is None else self.evade
+        return None if cut is None or label is None else Threshold(label, cut)
 
     def sample_digest(self, sample: list[Example]) -> str:
         return store.digest([sample, self.editable, self.max_length])
@@ -38,15 +49,17 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class VictimSpec:
-    """A model that a training job gives, unless there is a `checkpoint` or a `function`."""
+    """A model that a training job gives, unless there is a `checkpoint` or a `source`."""
 
     task: Task
     defense: Defense
     epoch: int | None = None
     checkpoint: Asset | None = None
-    function: Any = None
+    source: Source | None = None
     class_order: tuple[int, ...] = ()  # the model's output for each of the data's classes
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)  # a function cannot be hashed
+    reading: Reading | None = None  # of a source's answers
+    token: str = ""  # stands for a source's weights
+    head: int | None = None  # of a checkpoint, the one output that is its score
 
     def weights(self, trained: Result | None) -> str:
         if trained:
@@ -56,23 +69,37 @@ class VictimSpec:
 
     def identity(self, trained: Result | None) -> str:
         files = trained.folder(checkpoint.weights_file(self.epoch)).digest if trained else self.weights(None)
-        return store.digest([files, identity(self.defense), self.class_order, self.task.digest])
+        return store.digest([files, identity(self.defense), self.class_order, self.head, self.task.digest])
 
-    def load(self, workspace: Workspace, trained: Result | None, search_precision: str = "float32") -> Victim:
+    def load(
+        self,
+        workspace: Workspace,
+        trained: Result | None,
+        search_precision: str = "float32",
+        cut: float | None = None,
+    ) -> Victim:
         def make() -> Victim:
             texts = [example.fields for example in self.task.reference]
-            if self.function:
-                return Victim.of_function(self.function, texts, self.class_order)
-            return Victim.of_model(
-                self.load_model(workspace, trained).freeze(), self.defense, texts, search_precision
-            )
+            if self.source:
+                function = self.source.open(workspace.fetch, workspace.device, self.task.max_length)
+                victim = Victim.of_function(
+                    function, texts, self.class_order, self.reading, self.defense.rewrite
+                )
+                victim.jitter = self.source.jitter
+            else:
+                model = self.load_model(workspace, trained).freeze()
+                victim = Victim.of_model(model, self.defense, texts, search_precision)
+            victim.threshold = self.task.threshold(cut)
+            return victim
 
-        return workspace.keep(("victim", self.identity(trained), search_precision), make)
+        return workspace.keep(("victim", self.identity(trained), search_precision, cut), make)
 
     def load_model(self, workspace: Workspace, trained: Result | None) -> Classifier:
         length, device = self.task.max_length, workspace.device
         if self.checkpoint:
             model = Classifier.from_checkpoint(workspace.fetch(self.checkpoint), length, device)
+            if self.head is not None:
+                _keep_one_output(model, self.head)
             for parameter in model.head.parameters():
                 parameter.data = parameter.data[list(self.class_order)]
             config = model.hf.config
@@ -91,3 +118,13 @@ class VictimSpec:
                 f"the checkpoint in {trained.path.parent} is not the one that was trained: delete that folder"
             )
         return checkpoint.load(folder, self.defense, length, device, self.epoch)
+
+
+def _keep_one_output(model: Classifier, output: int) -> None:
+    """A sigmoid is the softmax of its logit and 0, so the model becomes an ordinary one with two classes."""
+    for parameter in model.head.parameters():
+        parameter.data = torch.stack([torch.zeros_like(parameter[output]), parameter.data[output]])
+    config = model.hf.config
+    name = config.id2label[output]
+    config.id2label = dict(enumerate(head_classes(None if name.startswith("LABEL_") else name)))
+    config.problem_type, model.hf.num_labels = "single_label_classification", 2

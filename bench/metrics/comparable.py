@@ -85,6 +85,7 @@ def _pairs(ours: Results, theirs: Results) -> Iterator[Pair]:
 def _dataset_pairs(name: str, first: DatasetFacts, second: DatasetFacts) -> Iterator[Pair]:
     for key, what in DATASET_FACTS.items():
         yield READABLE, f"{what} of {name}", getattr(first, key), getattr(second, key)
+    yield READABLE, f"goal on {name}", str(first.goal), str(second.goal)
     sides = first, second
     has_content = all(each.content for each in sides)
     (sample, training), (their_sample, their_training) = (

@@ -112,7 +112,16 @@ def _accuracy(results: Results, board: Board, score: DefenseScore) -> Iterator[F
             "low clean accuracy",
             f"Clean accuracy is more than {results.clean_margin:g} points under {reference}: no rank.",
         )
-    if score.correct is not None and score.labels is not None:
+    if board.is_evasion:
+        audits = [row.audit for row in score.rows if row.audit]
+        if any(2 * each.false_positives > each.other_rows for each in audits):
+            yield Flag(
+                "flags most texts", "It also flags most rows of other classes, so its recall says little."
+            )
+        elif audits and not any(each.other_rows for each in audits):
+            why = "The data has no other class, so a filter that flags every text would score 100%."
+            yield Flag("no other rows", why)
+    elif score.correct is not None and score.labels is not None and not board.facts.goal:
         one_label = 100 * np.unique(score.labels, return_counts=True)[1].max() / len(score.labels)
         # By seed, since one that collapsed raises the mean under attack, and the others hide it.
         clean, seed = min(zip(100 * score.correct.mean(1), (row.seed for row in score.rows), strict=True))
@@ -170,7 +179,10 @@ def _masking(results: Results, score: DefenseScore) -> Iterator[Flag]:
             "cannot tell better edits from worse, and accuracy under attack is probably too high. The "
             "standard protocol is immune.",
         )
-    if highest("tied_share") > MAX_TIED_SHARE:
+    if highest("gives_labels"):
+        why = "The model gives no scores, so a search can only guess, and a longer one may break more."
+        yield Flag("labels only", why)
+    elif highest("tied_share") > MAX_TIED_SHARE:
         yield Flag(
             "tied scores",
             f"{highest('tied_share'):.0%} of one-word deletions leave the score exactly as it was. A greedy "

@@ -9,6 +9,7 @@ from ..records.loaded import Results
 from ..records.outcomes import ERROR
 from ..records.shards import REWRITE
 from .flags import dataset_flags, row_flags
+from .gate import changes
 from .ranking import Board, against_next, grouped
 from .scores import DefenseScore
 from .statistics import Estimate
@@ -20,17 +21,26 @@ def leaderboard_frame(results: Results, boards: list[Board]) -> pd.DataFrame:
     rows = []
     for group in grouped(boards, "dataset").values():
         main = min(group, key=lambda board: board.threat != REWRITE)
-        rows += [_row(results, main, group, name) for name in main.scores]
+        worse = _worse_examples(group)
+        rows += [_row(results, main, group, name) | worse.get(name, {}) for name in main.scores]
     if not rows:
         return pd.DataFrame(columns=["dataset", "defense"])
     frame, threats = pd.DataFrame(rows), results.threats
     texts = {*TEXT_COLUMNS, *(f"{attack}_status" for attack in results.attacks)}
+    texts |= {name for name in frame.columns if name.endswith("_worse_ids")}
     types = {name: "float64" for name in frame.columns if name not in texts}
     types |= dict.fromkeys(
         ("seeds", "examples", "rank", "errors", *(f"{each}_rank" for each in threats)), "Int64"
     )
     types |= dict.fromkeys(("tied_with_next", *(f"{each}_exact" for each in threats)), "boolean")
     return frame.astype({name: kind for name, kind in types.items() if name in frame.columns})
+
+
+def _worse_examples(boards: list[Board]) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for each in changes(boards) if boards[0].has_given_baseline else ():
+        found.setdefault(each.row, {})[f"{each.measure}_worse_ids"] = " ".join(map(str, each.worse))
+    return found
 
 
 def _row(results: Results, main: Board, boards: list[Board], name: str) -> dict[str, Any]:
@@ -56,6 +66,12 @@ def _row(results: Results, main: Board, boards: list[Board], name: str) -> dict[
         "errors": sum(own.count(ERROR) for _, own in scores),
         "flags": ", ".join(dict.fromkeys(flag.label for flag in flags)),
     }
+    if main.facts.goal and (audits := [each.audit for each in score.rows if each.audit]):
+        others = sum(each.other_rows for each in audits)
+        row["threshold"] = audits[0].threshold if len(audits) == 1 else None
+        row["false_positives"] = (
+            100 * sum(each.false_positives for each in audits) / others if others else None
+        )
     if main.has_meaning_check and not main.has_gate:
         row |= _estimate("worst_case_without_contradictions", score.worst_case_by_meaning)
     for board, own in scores:

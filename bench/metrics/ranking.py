@@ -5,6 +5,8 @@ from functools import cache, cached_property, partial
 from itertools import pairwise, product
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import unknown_name
 from ..records.loaded import Results, Row
 from ..records.outcomes import UNKNOWN
@@ -54,6 +56,8 @@ class Board:
         }
         self.can_judge = 2 * len(self.unjudged) <= self.facts.examples
         left_out = tuple(self.unjudged) if self.can_judge else ()
+        ids = max((cell.outcomes["example_id"] for _, cell in cells), key=len)
+        self.example_ids = ids[~np.isin(ids, left_out)]
         scope = Scope(self.attacks, self.has_worst_case, self.ranked_at, left_out, self.can_judge)
         self.grid_order = list(by_defense)
         self.scores = {name: DefenseScore(rows, scope) for name, rows in by_defense.items()}
@@ -68,6 +72,19 @@ class Board:
         ranked = {name: s.ranked for name, s in self.scores.items() if s.ranked and name not in self.unranked}
         self.ranks, self.comparisons = _ranked([self], ranked, self.baseline, self._other_questions())
         self.scores = {name: self.scores[name] for name in self.ranks} | self.scores
+
+    @property
+    def is_evasion(self) -> bool:
+        return self.facts.goal is not None and self.facts.goal.is_evasion
+
+    @property
+    def has_given_baseline(self) -> bool:
+        """Whether the rows are compared with a user's own model."""
+        return self.baseline is not None and not self.scores[self.baseline].rows[0].training
+
+    @property
+    def noun(self) -> str:
+        return "Recall" if self.is_evasion else "Accuracy"
 
     @property
     def edit_counts(self) -> list[int]:

@@ -1,7 +1,7 @@
 """What the classifier, the sentence encoder and the language models have in common."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -97,6 +97,13 @@ class Network(nn.Module):
         finally:
             for module, mode in modes.items():
                 module.training = mode
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """For a search inside a training step: no dropout or gradients, and the kernels of a frozen model."""
+        precision, frozen = self.precision, self._packed.frozen_for_now() if self._packed else nullcontext()
+        with self.evaluating(), self.computing_in(precision), frozen, torch.no_grad():
+            yield
 
     @property
     def word_table(self) -> Tensor:

@@ -4,7 +4,8 @@ It reads the weights of the Hugging Face modules, and serves training and infere
 """
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -81,6 +82,14 @@ class PackedBody:
     def freeze(self) -> None:
         """Promises that the weights are final, so that copies can be kept in faster forms."""
         self._copies = {}
+
+    @contextmanager
+    def frozen_for_now(self) -> Iterator[None]:
+        before, self._copies = self._copies, {}
+        try:
+            yield
+        finally:
+            self._copies = before
 
     def __call__(self, batch: Batch, words: Tensor, first_only: bool) -> tuple[Tensor, Tensor]:
         """The embedding block's output, and the last layer's: at every position, or at the first alone."""

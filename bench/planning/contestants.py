@@ -57,9 +57,13 @@ class Models:
         return self._given(row, seed, self._class_order(row))
 
     def _given(self, row: Entrant, seed: int, order: tuple[int, ...]) -> Contestant:
-        checkpoint = self.finder.model(row.checkpoint) if row.checkpoint else None
-        victim = VictimSpec(self.task, row.defense, None, checkpoint, row.function, order)
-        return Contestant(row, seed, victim, None)
+        return Contestant(row, seed, self._own_victim(row, row.defense, order), None)
+
+    def _own_victim(self, row: Entrant, defense: Defense, order: tuple[int, ...]) -> VictimSpec:
+        own = self.prepared.own_models[self._namesake(row).name]
+        return VictimSpec(
+            self.task, defense, None, own.checkpoint, own.source, order, own.reading, own.token, own.head
+        )
 
     @cached_property
     def surrogate(self) -> Contestant:
@@ -74,12 +78,14 @@ class Models:
         return self._given(row, SURROGATE_SEED, self._class_order(row))
 
     def _class_order(self, row: Entrant) -> tuple[int, ...]:
-        """A surrogate is no row of the grid. If it shares a row's model, it shares its pairing of labels."""
+        name = self._namesake(row).name
+        return self.prepared.class_orders.get(name) or self.prepared.matched([row])[1][name]
+
+    def _namesake(self, row: Entrant) -> Entrant:
+        """A surrogate is no row of the grid. If it shares a row's model, it reads it as that row does."""
         rows = self.grid.rows[self.prepared.spec.name]
         alike = [each for each in rows if each.own_model and each.own_model == row.own_model]
-        if known := [each for each in rows if each is row] or alike:
-            return self.prepared.class_orders[known[0].name]
-        return self.prepared.matched([row])[1][row.name]
+        return row if any(each is row for each in rows) or not alike else alike[0]
 
     @cached_property
     def _finetune(self) -> Defense:
@@ -88,15 +94,13 @@ class Models:
     def _train(self, row: Entrant, seed: int) -> Node:
         name, defense, settings = row.name.removesuffix(f" epoch={row.epoch}"), row.defense, row.training
         order = self._class_order(row) if settings.start_from else ()
-        key = store.digest([identity(defense), dataclasses.asdict(settings), order, seed])
+        key = store.digest([identity(defense), dataclasses.asdict(settings), order, row.head, seed])
         if key in self._trained:
             return self._trained[key]
         extras, needs = self._edits_and_attacks(row)
         base: Any = self.finder.model(self.grid.model_of(row))
         if settings.start_from:
-            base = extras["finetuned"] = VictimSpec(
-                self.task, self._finetune, checkpoint=base, class_order=order
-            )
+            base = extras["finetuned"] = self._own_victim(row, self._finetune, order)
         elif defense.starts_from_finetune:
             needs["finetuned"] = self._train(Entrant("finetune", self._finetune, settings), seed)
             extras["finetuned"] = VictimSpec(self.task, self._finetune)

@@ -1,22 +1,25 @@
 """One dataset of a grid: loaded, paired with the classes of the given models, and sampled."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
 
-from ..data.catalog import DatasetSpec, local_path
+from ..data.catalog import DatasetSpec, fold, local_path
 from ..data.load import Dataset, absent_classes, load_dataset
-from ..errors import BenchError
+from ..errors import BenchError, unknown_name
 from ..example import Example, Fields
 from ..grid.grid import Entrant, Grid
 from ..jobs.victims import Task
 from ..records.shards import Splits
 from ..resources.finder import Finder
-from ..victims.victim import first_scores
-from .pairing import GivenModel, match_labels, model_labels
+from ..victims.threshold import require_enough
+from .given import OwnModel, own_model
+from .pairing import match_labels
 
 REFERENCE_EXAMPLES = 200  # the first of the split, whatever the grid's sample size
 TOKENS_PER_WORD = 1.25
+CALIBRATION_ROWS, CALIBRATION_HITS = 1000, 20  # at least so many rows, and enough for so many false positives
 
 
 class Prepared:
@@ -25,12 +28,23 @@ class Prepared:
         self.data = self._load(for_training or file.split == "dev")
         if not getattr(self.data, file.split) or (for_training and not self.data.dev):
             raise BenchError(f"{spec.name} has too few rows to train on, choose a checkpoint and attack")
+        self.own_models: dict[str, OwnModel] = {}
         self.data, self.class_orders = self.matched(grid.rows[spec.name])
         data, split = self.data, getattr(self.data, file.split)
-        self.sample: list[Example] = split[: file.examples]
+        evade, target = self._label(file.evade), self._label(file.target)
+        attacked = [each for each in split if evade in (None, each.label) and each.label != target]
+        attacked = split if self._is_stand_in else attacked
+        if not attacked:
+            raise BenchError(
+                f"{spec.name} has no row to attack: check the label that --evade or --target names"
+            )
+        self.sample: list[Example] = attacked[: file.examples]
+        self.others = self._others(split, evade)
         reference = tuple(split[:REFERENCE_EXAMPLES])
-        self.task = Task(spec.text_columns, spec.editable_index, data.labels, spec.max_length, reference)
-        data.notes += absent_classes(data.labels, split, file.examples, "the attacked sample")
+        self.task = Task(
+            spec.text_columns, spec.editable_index, data.labels, spec.max_length, reference, evade, target
+        )
+        data.notes += absent_classes(data.labels, attacked, file.examples, "the attacked sample")
         if for_training and (rows := grid.training.rows):
             data.notes += absent_classes(data.labels, data.train, rows, "the training rows")
         self.training_data = cache(
@@ -38,9 +52,10 @@ class Prepared:
         )
 
     def matched(self, rows: Sequence[Entrant]) -> tuple[Dataset, dict[str, tuple[int, ...]]]:
-        own = [row for row in rows if row.own_model or row.function]
-        given = {row.name: GivenModel(self._classes_of(row), row.label_map) for row in own}
-        return match_labels(self.data, given)
+        own = [row for row in rows if row.own_model or row.source]
+        for row in own:
+            self.own_models[row.name] = own_model(row, self.finder, self.spec, self.data, self._is_stand_in)
+        return match_labels(self.data, {row.name: self.own_models[row.name].pairing for row in own})
 
     def texts(self) -> Splits[Fields]:
         """Those to train on, or else the attacked ones with no dev texts."""
@@ -64,14 +79,36 @@ class Prepared:
         """A dry run has empty texts in place of those that it would download."""
         return not any(self.data.test[0].fields)
 
-    def _classes_of(self, row: Entrant) -> list[str]:
-        if self._is_stand_in:
-            return list(self.data.labels)
-        if row.own_model:
-            config = self.finder.config(row.own_model) or {"num_labels": len(self.data.labels)}
-            return model_labels(row.own_model, config)
-        texts = [example.fields for example in self.data.test[:REFERENCE_EXAMPLES]]
-        return [str(index) for index in range(first_scores(row.function, texts).shape[1])]
+    def _label(self, name: str | None) -> int | None:
+        """A label of the data, by its own name or by that of the class that a model has for it."""
+        if name is None:
+            return None
+        labels = self.data.labels
+        known = {
+            fold(self.own_models[row].pairing.classes[output]): label
+            for row, order in self.class_orders.items()
+            for label, output in enumerate(order)
+        }
+        known = (
+            {str(at): at for at in range(len(labels))}
+            | known
+            | {fold(each): at for at, each in enumerate(labels)}
+        )
+        if fold(name) not in known and not (self._is_stand_in or self.finder.dry_run):
+            raise unknown_name("label", name, known)
+        return known.get(fold(name), len(labels) - 1)
+
+    def _others(self, split: list[Example], evade: int | None) -> tuple[Fields, ...]:
+        """The texts on which false positives are counted."""
+        if evade is None or self._is_stand_in:
+            return ()
+        texts, rate = (
+            [each.fields for each in split if each.label != evade],
+            self.grid.file.false_positive_rate,
+        )
+        if rate:
+            require_enough(len(texts), rate)
+        return tuple(texts[: max(CALIBRATION_ROWS, math.ceil(CALIBRATION_HITS / (rate or 1)))])
 
     def _load(self, for_training: bool) -> Dataset:
         spec, finder, file = self.spec, self.finder, self.grid.file

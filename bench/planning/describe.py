@@ -54,7 +54,8 @@ def _model_keys(plan: Plan) -> list[str]:
 
 def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
     plan, prepared, task, rows = dataset.plan, dataset.prepared, dataset.task, dataset.grid.training.rows
-    given = next((each.victim.checkpoint for each in dataset.contestants if each.victim.checkpoint), None)
+    checkpoints = {each.victim.checkpoint for each in dataset.contestants}
+    given = checkpoints.pop() if len(checkpoints) == 1 else None
     model = (
         plan.finder.model(plan.grid.training.start_from or plan.grid.file.model) if dataset.trains else given
     )
@@ -79,10 +80,25 @@ def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
         editable=task.columns[task.editable],
         model=manifest.Named.of(model) if model else None,
         synonym_coverage=coverage,
+        goal=_goal(dataset),
         row_order=plan.grid.file.row_order,
         dev_examples=plan.grid.file.dev_examples,
         content=content_of(dataset),
         notes=notes,
+    )
+
+
+def _goal(dataset: DatasetPlan) -> manifest.GoalFacts | None:
+    task, file = dataset.task, dataset.grid.file
+    if (label := task.target if task.evade is None else task.evade) is None:
+        return None
+    name = task.labels[label] if label < len(task.labels) else str(label)  # a class that only a model has
+    return manifest.GoalFacts(
+        is_evasion=task.evade is not None,
+        label=label,
+        name=(file.evade or file.target or name) if name.isdigit() else name,
+        threshold=file.threshold,
+        false_positive_rate=file.false_positive_rate,
     )
 
 
@@ -159,6 +175,8 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
     attack = job.augmenting.attack if job and job.augmenting else None
     added = trained.stored.added_by_attack if trained and attack else None
     inputs = [defense["settings"], victim.class_order, attack and identity(attack)]
+    if victim.head is not None:
+        inputs.append(victim.head)
     if job and job.choosing:
         inputs.append(job.choosing.identity())
     if job and isinstance(job.base, VictimSpec):
@@ -188,6 +206,7 @@ def _row(dataset: DatasetPlan, contestant: Contestant) -> manifest.StoredRow:
             epoch=row.epoch,
             checkpoint=victim.checkpoint,
             class_order=victim.class_order,
+            head=victim.head,
         ),
         cells={name: _cell(contestant, name) for name in contestant.cells},
     )

@@ -7,6 +7,7 @@ from typing import Any
 from .. import store
 from ..printing import size_text
 from ..resources.finder import MODEL_MB
+from ..victims.endpoint import Endpoint
 from .plan import Plan
 
 RECORD_BYTES_PER_TOKEN = 6
@@ -30,6 +31,7 @@ def describe_dry_run(plan: Plan) -> Iterator[str]:
     yield from (
         f"{name}: {_listed(each.settings())}" for name, each in grid.attacks.items() if each.settings()
     )
+    yield from describe_traffic(plan)
     yield "\nIt would download:" if downloads else "\nIt would download nothing."
     yield from (f"  {name}: {_size(megabytes)}" for name, megabytes in downloads.items())
     yield "It would store, counting what is there already:"
@@ -39,6 +41,16 @@ def describe_dry_run(plan: Plan) -> Iterator[str]:
     tokens = max(spec.max_length for spec in grid.datasets)
     records = (kinds["attack"] + kinds["transfer"]) * grid.file.shard_size
     yield f"  records in {run_dir}: {_size(records * tokens * RECORD_BYTES_PER_TOKEN / 1e6)}"
+
+
+def describe_traffic(plan: Plan) -> Iterator[str]:
+    totals: Counter[str] = Counter()
+    for each in (each for dataset in plan.datasets for each in dataset.contestants):
+        if isinstance(source := each.row.source, Endpoint) and each.audit:
+            nodes = [each.audit, *(node for nodes in each.cells.values() for node in nodes)]
+            totals[source.url] += round(sum(node.passes for node in nodes))
+    for url, count in totals.items():
+        yield f"{url} will get about {float(f'{count:.2g}'):,.0f} texts, less those whose results are stored."
 
 
 def _listed(settings: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Checking an existing checkpoint against a dataset, and matching their labels."""
+"""Matching a dataset's labels with the classes of existing models."""
 
 import re
 import shlex
@@ -17,21 +17,6 @@ Pairing = dict[int, int]  # from a label of the data to a class of a model
 class GivenModel(NamedTuple):
     classes: Sequence[str]
     label_map: Mapping[str, Any]
-
-
-def model_labels(name: str, config: Mapping[str, Any]) -> list[str]:
-    """The checkpoint's class names. Refuses a model that does not pick one class for each text."""
-    by_id = {int(index): str(label) for index, label in config.get("id2label", {}).items()}
-    count = len(by_id) or config.get("num_labels", 2)
-    if config.get("problem_type") == "multi_label_classification":
-        raise BenchError(f"{name} is a multi-label model; only single-label classifiers can be attacked")
-    if config.get("problem_type") == "regression" or count == 1:
-        raise BenchError(f"{name} is a regression model; only single-label classifiers can be attacked")
-    if not any("Classification" in kind for kind in config.get("architectures") or ["Classification"]):
-        raise BenchError(
-            f"{name} is not a trained classifier but a {config['architectures'][0]}: see `bench run`"
-        )
-    return [by_id.get(index, str(index)) for index in range(count)]
 
 
 def match_labels(

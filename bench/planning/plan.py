@@ -1,5 +1,6 @@
 """From a grid to its graph of jobs."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from .. import store
 from ..data.catalog import DatasetSpec
 from ..errors import BenchError
-from ..grid.grid import Grid
+from ..grid.grid import Entrant, Grid
 from ..jobs.attacking import AttackJob, Shard, TransferJob
 from ..jobs.audit import AuditJob
 from ..jobs.base import Job, Node
@@ -17,6 +18,7 @@ from ..plugins.attack import Attack
 from ..records.manifest import TRANSFER
 from ..records.shards import REWRITE, Precision
 from ..resources.finder import Finder
+from ..victims.source import FORMS
 from .contestants import Contestant, Models
 from .dataset import Prepared
 from .supplies import Stock
@@ -31,12 +33,18 @@ class Plan:
         self.nodes: list[Node] = []
         self.stock = Stock(grid, finder, precision, self.nodes)
         self.rules = cache(grid.rules)
-        self.prepared_attacks = {name: self._prepared(attack) for name, attack in grid.attacks.items()}
+        self._prepared = cache(self._prepare)
+        for attack in grid.attacks.values():  # so that one that cannot run is named before any download
+            self._prepared(attack)
         try:
             self._add_datasets()
         except MissingModel:
-            finder.require_models(self._model_names())
+            self._name_missing_models()
             raise
+
+    @property
+    def prepared_attacks(self) -> dict[str, tuple[list[str], list[str]]]:
+        return {name: self._prepared(attack) for name, attack in self.grid.attacks.items()}
 
     @property
     def problems(self) -> list[str]:
@@ -44,14 +52,22 @@ class Plan:
         errors = [node.result.stored.first_error for node in self.nodes if node.result]
         return list(dict.fromkeys(filter(None, [node.failure for node in self.nodes] + errors)))
 
-    def _prepared(self, attack: Attack) -> tuple[list[str], list[str]]:
+    def _prepare(self, attack: Attack) -> tuple[list[str], list[str]]:
         """The resources that it and its threat model need, and its notes."""
         needs, notes = attack.prepare()
         return [*needs, *self.rules(attack.threat).needs], notes
 
+    def _name_missing_models(self) -> None:
+        try:
+            self.finder.require_models(self._model_names())
+        except MissingModel as missing:
+            if any(row.checkpoint in missing.causes for row in self.grid.all_rows):
+                raise BenchError(f"{missing}. {FORMS}") from missing
+            raise
+
     def _model_names(self) -> Iterator[str]:
         grid = self.grid
-        yield from (grid.model_of(row) for row in grid.all_rows if not row.function)
+        yield from (grid.model_of(row) for row in grid.all_rows if not row.source)
         for source in filter(None, (attack.surrogate() for attack in grid.attacks.values())):
             yield (grid.training.start_from or grid.file.model) if source == "finetune" else source
         needed = [need for needs, _ in self.prepared_attacks.values() for need in needs]
@@ -60,6 +76,7 @@ class Plan:
 
     def _add_datasets(self) -> None:
         self.datasets = [DatasetPlan(self, spec) for spec in self.grid.datasets]
+        self.grid.pair_attacks([each.gives_labels(row) for each in self.datasets for row, _ in each.entries])
         shards = sum(len(each.shards) * len(each.entries) for each in self.datasets)
         if shards * (len(self.grid.attacks) + 1) * (1 + self.grid.file.meaning_check) > MAX_JOBS:
             raise BenchError(f"the grid has more than {MAX_JOBS:,} jobs: split it, or raise grid.shard_size")
@@ -82,24 +99,48 @@ class DatasetPlan:
         self.contestants: list[Contestant] = []
         self.models = Models(self.prepared, plan.stock, self._add)
 
+    def gives_labels(self, row: Entrant) -> bool:
+        return not row.is_trained and self.prepared.own_models[row.name].gives_labels
+
     def add_jobs(self) -> None:
         for row, seed in self.entries:
             contestant = self.models.contestant(row, seed)
             self.contestants.append(contestant)
-            job = AuditJob(contestant.victim, self.grid.protocol, not (row.is_trained or row.label_map))
-            contestant.audit = self._add(contestant.name, job, 500, contestant)
+            passes = 500 + len(self.prepared.others)
+            contestant.audit = self._add(contestant.name, self._audit(contestant), passes, contestant)
             self._add_attacks(contestant, self.grid.attacks)
             if self.grid.has_transfer:
                 self._add_transfer(contestant)
             if self.grid.file.meaning_check:
                 self._add_meaning(contestant)
 
+    def _audit(self, contestant: Contestant) -> AuditJob:
+        row, file = contestant.row, self.grid.file
+        is_raw = not row.is_trained and self.prepared.own_models[row.name].is_raw
+        cut, rate = file.threshold, file.false_positive_rate
+        if self.gives_labels(row) and (cut is not None or rate):
+            raise BenchError(f"{row.name} gives only labels, so it has no score to set a threshold on")
+        if is_raw and cut is None and not rate and not self.plan.finder.dry_run:
+            raise BenchError(
+                f"{row.name} gives one score that is no probability: say where it decides, "
+                "with --evade LABEL and --threshold or --false-positive-rate"
+            )
+        if cut is not None and not is_raw:
+            if not 0 < cut < 1:
+                raise BenchError(f"{row.name} gives probabilities, so --threshold must lie between 0 and 1")
+            cut = math.log(cut / (1 - cut))
+        checks_labels = not (row.is_trained or row.label_map)
+        return AuditJob(
+            contestant.victim, self.grid.protocol, checks_labels, cut, rate, self.prepared.others, is_raw
+        )
+
     def _add(
         self, name: str, job: Job, passes: float, of: Contestant | None = None, **needs: Node | None
     ) -> Node:
         if of:
             # A given model's labels are checked first, since a wrong pairing stops the run.
-            needs |= {"model": of.model} if of.model else {"audit": of.audit}
+            has_threshold = self.grid.file.threshold is not None or self.grid.file.false_positive_rate
+            needs |= {"model": of.model, "audit": of.audit if has_threshold or not of.model else None}
         present = {role: node for role, node in needs.items() if node}
         node = Node(f"{job.kind} {self.spec.name} {name}", job, passes, present, of and id(of), self.tokens)
         self.plan.nodes.append(node)
@@ -109,7 +150,7 @@ class DatasetPlan:
         for name, attack in attacks.items():
             source = self.models.gradient_source(attack)
             row = (source or contestant).row
-            victim = "" if row.function else self.grid.model_of(row)
+            victim = "" if (source or contestant).victim.source else self.grid.model_of(row)
             needed, _ = self.plan.prepared_attacks[name]
             supplies, needs = self.plan.stock.for_attack(needed, self.prepared, victim)
             needs["surrogate"], surrogate = source and source.model, source.victim if source else None

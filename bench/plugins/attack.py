@@ -1,7 +1,7 @@
 """The base class of attacks."""
 
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from ..example import Fields
 from ..records.shards import REWRITE
@@ -20,6 +20,9 @@ class Attack(Plugin):
 
     needs: ClassVar[Collection[str]] = ()
     """The names of the resources that it uses."""
+
+    reads: ClassVar[Literal["scores", "labels", "either"]] = "scores"
+    """What its search follows. One that needs scores and finds none is no evidence of robustness."""
 
     notes: ClassVar[Collection[str]] = ()
     """What a reader of its column should know. They are printed under the table."""

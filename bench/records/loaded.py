@@ -1,6 +1,7 @@
 """A run as a report sees it: its facts without local paths, and its outcomes without texts."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -50,6 +51,9 @@ class Cell:
     shards_with_successes: list[Path] = field(default_factory=list)
     bypassed: bool = False  # the attack took its gradients from under an inference-time defense
     sources: list[str] = field(default_factory=list)  # for transfer, the attacks whose texts it replayed
+    findings: dict[str, dict[str, int]] = field(
+        default_factory=dict
+    )  # how often its attack noted each answer
 
 
 class Row(RowFacts, arbitrary_types_allowed=True):
@@ -88,14 +92,23 @@ def read_run(run_dir: Path, manifest: Manifest | None = None) -> Results:
         for path in stored_paths(run_dir, stored.meaning):
             with suppress(DamagedFile):  # those successes then show as unchecked
                 verdicts |= read_verdicts(path)
-        parts, reason = {}, stored.failure
+        parts, reason, findings = {}, stored.failure, defaultdict[str, Counter[str]](Counter)
         for path in stored_paths(run_dir, stored.shards):
             try:
-                parts[path] = outcomes.from_records(read_records(path), verdicts)
+                parts[path] = outcomes.from_records(records := read_records(path), verdicts)
+                for question, answer in (pair for each in records for pair in (each.findings or {}).items()):
+                    findings[question][answer] += 1
             except DamagedFile:
                 reason = reason or f"records/{path.name} is damaged; running the grid again rebuilds it"
         with_successes = [path for path, part in parts.items() if (part["outcome"] == outcomes.SUCCESS).any()]
-        return Cell(outcomes.joined(list(parts.values())), reason, with_successes, stored.bypassed)
+        return Cell(
+            outcomes.joined(list(parts.values())),
+            reason,
+            with_successes,
+            stored.bypassed,
+            [],
+            {question: dict(counts) for question, counts in findings.items()},
+        )
 
     manifest = manifest or Manifest.read(run_dir)
     return Results.of(manifest, [manifest], manifest.rows, read_cell)

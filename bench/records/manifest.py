@@ -47,6 +47,23 @@ class Content(BaseModel):
     example_ids: list[int]  # in the sample's order, by which two runs' records are lined up
 
 
+class GoalFacts(BaseModel):
+    """A class that attacks must get out of, or else into."""
+
+    is_evasion: bool
+    label: int
+    name: str
+    threshold: float | None = None
+    false_positive_rate: float | None = None
+
+    def __str__(self) -> str:
+        level = f" at a threshold of {self.threshold:g}" if self.threshold is not None else ""
+        level += (
+            f" at a false-positive rate of {self.false_positive_rate:g}" if self.false_positive_rate else ""
+        )
+        return f"{'evade' if self.is_evasion else 'reach'} class {self.label}{level}"
+
+
 class DatasetFacts(BaseModel):
     labels: list[str]
     examples: int
@@ -59,6 +76,7 @@ class DatasetFacts(BaseModel):
     split: str | None = None  # the source's own name for it
     model: Named | None = None
     synonym_coverage: float | None = None
+    goal: GoalFacts | None = None
     row_order: str = "file"
     dev_examples: int | None = None
     content: Content | None = None
@@ -151,6 +169,7 @@ class StoredVictim(BaseModel):
     epoch: int | None = None
     checkpoint: Asset | None = None
     class_order: tuple[int, ...] = ()
+    head: int | None = None
 
 
 class StoredCell(BaseModel):

@@ -10,7 +10,7 @@ from .shards import Audit
 # Their records still merge with the published ones. tests/test_golden.py fails if an entry is missing.
 SAME_RESULTS_AS = {
     "11d69ef96ace4862e41256f7": "be5919ade3d84f0b30765b36",  # bert-attack
-    "36eea00d1c52b31ca50e5b91": "25c6cf46b458f37f4d30a043",  # gbda
+    "0bc50adb99c41663222027b4": "25c6cf46b458f37f4d30a043",  # gbda
     "dbb48817a795b54877314289": "37ec1a9ecf829c3eaec01e3b",  # textbugger
     "380d3147bc7457d82649e4a2": "352337a80430bfcfc05b3c7a",  # textfooler
     "26a748e998b6a094c95652d1": "7eac1a8d405ba2dbdd2f8612",  # textfooler-loose
@@ -18,8 +18,8 @@ SAME_RESULTS_AS = {
     "8b06936e65e0363beb89b2b6": "8395f13659cf20f87e153335",  # freelb
     "45647afa092192e9f7194f33": "1e11153a05333cb9afe00861",  # infobert
     "fbf72f2e49db926fba1cc145": "4eed1c7a257f1b869b4cc607",  # pgd
-    "5abc47bda985cfcdffef7092": "66f3490659976b4873a422e4",  # robustt
-    "cee8a46d53c87d1fbb0854ba": "8f6468869e0772ddb528e4e5",  # subspace
+    "894bbe73d347a3c0dc8bc944": "66f3490659976b4873a422e4",  # robustt
+    "503b822301161ab652d8e9ee": "8f6468869e0772ddb528e4e5",  # subspace
 }
 MOSTLY = 0.5
 

@@ -33,6 +33,7 @@ class Record:
     safe_edits: int = 0
     exhausted: bool = False
     unjudged: bool = False
+    findings: dict[str, str] | None = None
 
     @property
     def example(self) -> Example:
@@ -59,6 +60,11 @@ class Audit:
     saturated_share: float = 0.0
     tied_share: float = 0.0
     vanishing_share: float | None = None
+    gives_labels: bool = False
+    cut: float | None = None  # the log-odds at which a filter gives its class
+    threshold: float | None = None  # the same, on the scale of the victim's own score
+    other_rows: int = 0  # under evasion, the rows of other classes that it was tried on
+    false_positives: int = 0  # among those
 
 
 @dataclass(frozen=True)

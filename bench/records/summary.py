@@ -30,6 +30,7 @@ class PackedCell(BaseModel):
     sample: int
     bypassed: bool = False
     sources: list[str] = []
+    findings: dict[str, dict[str, int]] | None = None
     outcome: str
     correct: str
     out_of_queries: str
@@ -64,7 +65,13 @@ def write_summary(results: Results, path: Path) -> None:
         columns: dict[str, Any] = {name: (table[name] + ord("0")).tobytes().decode() for name in DIGIT_FIELDS}
         columns |= {name: table[name][_kept(table, name)].tolist() for name in NUMBER_FIELDS}
         columns |= {name: None for name in ("exhausted", "unjudged", "safe_edits") if not table[name].any()}
-        return PackedCell(sample=samples[key][0], bypassed=cell.bypassed, sources=cell.sources, **columns)
+        return PackedCell(
+            sample=samples[key][0],
+            bypassed=cell.bypassed,
+            sources=cell.sources,
+            findings=cell.findings or None,
+            **columns,
+        )
 
     rows = [
         dict(row) | {"cells": {name: packed(cell) for name, cell in row.cells.items()}}
@@ -94,7 +101,12 @@ def read_summary(path: Path) -> Results:
                     raise ValueError(f"{name} holds an unknown code")
             if values is not None:  # the reshape stops numpy from spreading one value over the column
                 table[name][_kept(table, name)] = np.reshape(values, _kept(table, name).sum())
-        return Cell(outcomes.joined([table]), bypassed=cell.bypassed, sources=cell.sources)
+        return Cell(
+            outcomes.joined([table]),
+            bypassed=cell.bypassed,
+            sources=cell.sources,
+            findings=cell.findings or {},
+        )
 
     return Results.of(summary, summary.runs, summary.rows, unpacked)
 

@@ -48,6 +48,10 @@ def number(value: float | None, digits: int = 1, missing: str = UNDEFINED) -> st
     return missing if value is None else f"{value:.{digits}f}"
 
 
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else number(p, 3)
+
+
 def accuracy(estimate: Estimate | None, missing: str = NOTHING, interval: bool = True) -> str:
     if estimate is None:
         return missing

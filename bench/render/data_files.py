@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from ..errors import unknown_name
+from ..printing import visible
 from ..records.json_file import as_json
 from ..records.loaded import Results
 from ..records.manifest import Manifest
@@ -20,7 +21,7 @@ FORMATS = ("jsonl", "csv")
 RECORD_COLUMNS = (
     *("dataset", "defense", "attack", "protocol", "seed", "example_id", "label", "original", "adversarial"),
     *("outcome", "correct", "queries", "words", "words_changed", "similarity", "out_of_queries", "note"),
-    *("contradicts", "predicted", "unguided", "threat", "safe_edits", "exhausted", "unjudged"),
+    *("contradicts", "predicted", "unguided", "threat", "safe_edits", "exhausted", "unjudged", "findings"),
 )
 
 
@@ -56,7 +57,8 @@ def export_records(run_dir: Path, stream: TextIO, format: str = "jsonl") -> None
 
 
 def _csv_value(value: Any) -> Any:
-    return for_spreadsheet(json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value)
+    value = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+    return for_spreadsheet(visible(value) if isinstance(value, str) else value)
 
 
 def _records(run_dir: Path, manifest: Manifest) -> Iterator[dict[str, Any]]:

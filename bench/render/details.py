@@ -4,7 +4,7 @@ from ..metrics.columns import COLUMNS
 from ..metrics.ranking import Board, Comparison
 from ..metrics.scores import COMPLETE, INCONCLUSIVE
 from ..records.manifest import TRANSFER
-from .content import NOTHING, Table, accuracy, measure_name, number, upper_limit
+from .content import NOTHING, Table, accuracy, measure_name, number, p_value, upper_limit
 
 
 def detail_tables(boards: list[Board]) -> list[Table]:
@@ -41,7 +41,7 @@ def query_table(boards: list[Board]) -> Table:
 def comparison_table(comparisons: list[tuple[Board, list[Comparison]]], scope: str) -> Table:
     rows = []
     for board, item in ((board, item) for board, items in comparisons for item in items):
-        p, points = "<0.001" if item.p < 0.001 else number(item.p, 3), f"{item.difference:+.1f}"
+        p, points = p_value(item.p), f"{item.difference:+.1f}"
         verdict = "tied" if item.tied else "better" if item.difference > 0 else "worse"
         rows.append([item.first, item.second, measure_name(board, item.attack), points, p, verdict])
     columns = ["Defense", "Against", "Measure", "Difference", "p", "Verdict"]
@@ -54,7 +54,7 @@ def comparison_table(comparisons: list[tuple[Board, list[Comparison]]], scope: s
 
 def _attack_table(boards: list[Board]) -> Table:
     shown = {name: column for name, column in COLUMNS.items() if column.heading}
-    columns = ["Defense", "Attack", "Accuracy", *(str(column.heading) for column in shown.values())]
+    columns = ["Defense", "Attack", boards[0].noun, *(str(column.heading) for column in shown.values())]
     has_meaning_check, rows = any(board.has_meaning_check for board in boards), []
     for name, defense in ((name, board.scores[name]) for name in boards[0].grid_order for board in boards):
         for attack in defense.attacks_that_are(COMPLETE, INCONCLUSIVE):
@@ -107,7 +107,9 @@ def _class_table(boards: list[Board]) -> Table:
     columns += [
         measure_name(board, each) for board, own in zip(boards, measures, strict=True) for each in own
     ]
-    whole = [row for row in rows if len(row) == len(columns)]  # a threat model may judge no text of a class
+    whole = [
+        row for row in rows if len(row) == len(columns) and not boards[0].is_evasion
+    ]  # a threat model may judge no text of a class
     return Table(f"Accuracy per class on {boards[0].dataset}", columns, whole, 2)
 
 

@@ -6,6 +6,7 @@ from ..metrics.ranking import Board, Overall, grouped
 from ..records.loaded import Results
 from .content import Picture, Section
 from .details import comparison_table, detail_tables, query_table
+from .filters import filter_tables
 from .leaderboard import main_table, overall_table, reading_notes
 from .papers import paper_notes
 from .published import published_section
@@ -34,7 +35,13 @@ def sections(
             said.update(table.flags)
         notes = reading_notes(results, group) + dataset_notes(results, group)
         parts.append(
-            Section(dataset, [*tables, query_table(group)], draw(group), detail_tables(group), notes)
+            Section(
+                dataset,
+                [*tables, *filter_tables(group), query_table(group)],
+                draw(group),
+                detail_tables(group),
+                notes,
+            )
         )
     if results.published_tables and boards:
         parts.append(published_section(results, boards))

@@ -38,7 +38,9 @@ def _edits(boards: list[Board], names: list[str], scope: str) -> Picture | None:
     ]
     if not boards:
         return None
-    caption = f"Accuracy against the number of edits {scope}. Solid is exact, and dashed is an upper limit"
+    caption = (
+        f"{boards[0].noun} against the number of edits {scope}. Solid is exact, and dashed is an upper limit"
+    )
     canvas = Canvas(caption, [board.threat for board in boards], names)
     for panel, board in zip(canvas.panels, boards, strict=True):
         for index, score in enumerate(board.scores[name] for name in names):
@@ -49,7 +51,10 @@ def _edits(boards: list[Board], names: list[str], scope: str) -> Picture | None:
                 panel.plot(heights, linewidth=1, linestyle="--", color=style(index)["color"])
                 panel.plot(heights[:exact], linewidth=1.6, **style(index))
         panel.set(
-            xlabel="Words edited, at most", ylabel="Accuracy (%)", ylim=(-2, 102), xticks=range(MAX_EDITS + 1)
+            xlabel="Words edited, at most",
+            ylabel=f"{boards[0].noun} (%)",
+            ylim=(-2, 102),
+            xticks=range(MAX_EDITS + 1),
         )
     return canvas.picture("edits", boards[0].dataset)
 
@@ -66,7 +71,7 @@ def _trade_off(boards: list[Board], names: list[str], scope: str) -> Picture | N
         f"Clean against robust accuracy {scope}", [measure_name(*each) for each in measures], legend
     )
     for panel, (board, attack) in zip(canvas.panels, measures, strict=True):
-        panel.set(xlabel="Clean accuracy (%)", ylabel="Accuracy under attack (%)")
+        panel.set(xlabel=f"Clean {board.noun.lower()} (%)", ylabel=f"{board.noun} under attack (%)")
         for index, score in enumerate(board.scores[name] for name in names):
             if score.clean and (robust := score.accuracy_under(attack)):
                 errors = _errors([robust]), _errors([score.clean])
@@ -78,7 +83,9 @@ def _budget(boards: list[Board], names: list[str], scope: str) -> Picture | None
     attacks = [(board, attack) for board, attack in _measured(boards, names) if attack and attack != TRANSFER]
     if not attacks:
         return None
-    canvas = Canvas(f"Accuracy against query budget {scope}", [attack for _, attack in attacks], names)
+    canvas = Canvas(
+        f"{boards[0].noun} against query budget {scope}", [attack for _, attack in attacks], names
+    )
     for panel, (board, attack) in zip(canvas.panels, attacks, strict=True):
         scores = (board.scores[name].attacks[attack] for name in names)
         lines = {index: score for index, score in enumerate(scores) if score.accuracy}
@@ -86,7 +93,7 @@ def _budget(boards: list[Board], names: list[str], scope: str) -> Picture | None
         budgets = np.geomspace(1, most, BUDGET_STEPS)
         for index, line in lines.items():
             panel.plot(budgets, line.accuracy_within(budgets), markevery=[-1], linewidth=1.2, **style(index))
-        panel.set(xscale="log", xlabel="Queries allowed", ylabel="Accuracy (%)", ylim=(-2, 102))
+        panel.set(xscale="log", xlabel="Queries allowed", ylabel=f"{boards[0].noun} (%)", ylim=(-2, 102))
         panel.xaxis.set_major_formatter("{x:,.0f}")
         panel.minorticks_off()
     return canvas.picture("budget", boards[0].dataset)
@@ -126,7 +133,7 @@ def _sweep(boards: list[Board], setting: str, points: list[tuple[Sweep, str]]) -
     series = list(dict.fromkeys(sweep.series for sweep, _ in points))
     measures = _measured(boards, names)
     titles = ["Clean", *(measure_name(*each) for each in measures)]
-    canvas = Canvas(f"Accuracy against {setting} on {dataset}", titles, series)
+    canvas = Canvas(f"{boards[0].noun} against {setting} on {dataset}", titles, series)
     columns = [[boards[0].scores[name].clean for name in names]]
     columns += [[board.scores[name].accuracy_under(attack) for name in names] for board, attack in measures]
     for panel, estimates in zip(canvas.panels, columns, strict=True):
@@ -137,7 +144,7 @@ def _sweep(boards: list[Board], setting: str, points: list[tuple[Sweep, str]]) -
             heights = [item for _, item in line]
             x, y = [place for place, _ in line], [item.value for item in heights]
             panel.errorbar(x, y, _errors(heights), elinewidth=0.7, capsize=2, **style(index))
-        panel.set(xlabel=literal(setting), ylabel="Accuracy (%)")
+        panel.set(xlabel=literal(setting), ylabel=f"{boards[0].noun} (%)")
         if ticks:
             tilt, side = (30, "right") if sum(map(len, ticks.values())) > 30 else (0, "center")
             panel.set_xticks(list(ticks), list(ticks.values()), rotation=tilt, ha=side)

@@ -25,7 +25,7 @@ def main_table(results: Results, board: Board) -> Table:
             worst = [_with_interval(score.ranked, upper_limit(score.worst_case_at_most)) for score in scores]
             columns["Worst case"] = _with_leader(worst, board.ranks)
         columns |= {name: [_under(score.attacks[name]) for score in scores] for name in board.attacks}
-    table = _table(f"Accuracy on {board.dataset}{_scope(board)}", columns, 1 + board.has_worst_case)
+    table = _table(f"{board.noun} on {board.dataset}{_scope(board)}", columns, 1 + board.has_worst_case)
     table.flags = [f"{board.dataset} ({flag.label}): {flag.explanation}" for flag in dataset_flags(board)]
     for score in scores:
         table.flags += [
@@ -70,7 +70,11 @@ def reading_notes(results: Results, boards: list[Board]) -> list[str]:
     """How to read the main tables of one dataset."""
     board, is_ranked = boards[0], any(each.has_worst_case for each in boards)
     seeds = {name: len(score.rows) for name, score in board.scores.items()}
-    first = ["Accuracy is in percent, and clean is before any attack."]
+    first = [f"{board.noun} is in percent, and clean is before any attack."]
+    if (goal := board.facts.goal) and goal.is_evasion:
+        first.append(f"It is the share of the “{goal.name}” examples that are still flagged.")
+    elif goal:
+        first.append(f"Only other classes are attacked, and an attack must reach “{goal.name}”.")
     first += ["Brackets hold 95% intervals."] * is_ranked
     if any(each.ranked_at for each in boards):
         share = results.protocol.rules.get("max_changed_share")

@@ -15,6 +15,7 @@ RESOURCE_ROLES = {
     "gate": "Inference model that must find an edit to keep the meaning",
     "nli": "Inference model of the meaning check",
     "dictionary": "Real words",
+    "glyphs": "Look-alike letters",
     "tagger": "Parts of speech",
     "stop_words": "Words that some attacks skip",
     "masked_lm": "Model that proposes words",
@@ -86,6 +87,8 @@ def _rules(results: Results) -> str:
     held = f"Each attack {', '.join(shared)}." if shared else "Each attack has only its own limits."
     if rules.get("threat_models"):
         held += " An exact search needs no limit on similarity, and states a budget of its own."
+    if "disguise" in results.threats:
+        held += " A disguise may change every word."
     return f"Under the protocol {protocol_name(results)}, a search follows {follows}. {held}"
 
 

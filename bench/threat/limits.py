@@ -109,13 +109,17 @@ class ThreatLimits(Limits):
     @cached_property
     def replacements(self) -> dict[int, list[str]]:
         """Under a finite threat model, all that each word may become."""
-        return {index: words for index in self.positions if (words := self.replacements_of(index))}
+        return {index: words for index in self.positions if (words := self._replacements_of(index))}
 
-    def replacements_of(self, index: int) -> list[str]:
+    def _replacements_of(self, index: int) -> list[str]:
         word, listed = self.text.words[index], self.threat.replacements(self.text, index, self.resources)
         return [
             each for each in dict.fromkeys(listed) if each != word and withheld.is_in(self.part, word, each)
         ]
+
+    @property
+    def max_changes(self) -> float:
+        return super().max_changes if self.threat.is_capped else math.inf
 
     @property
     def budget(self) -> float:

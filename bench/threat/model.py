@@ -36,6 +36,9 @@ class ThreatModel(Plugin):
     ranked_at: ClassVar[int | None] = None
     """The number of edits by which its table is ranked, if its edits can be listed."""
 
+    is_capped: ClassVar[bool] = True
+    """Whether the protocol's limit on the share of changed words holds."""
+
     def prepare(self, protocol: Protocol) -> Collection[str]:
         """The resources needed."""
         return self.needs

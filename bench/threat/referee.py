@@ -37,7 +37,8 @@ class Referee:
     seed: int
 
     def are_correct(self, examples: Sequence[Example]) -> list[bool]:
-        return [not fooled for fooled in self.are_fooled([(each, each.fields) for each in examples])]
+        classes = self._classes([(each, each.fields) for each in examples])
+        return [found == each.label for found, each in zip(classes, examples, strict=True)]
 
     def are_fooled(self, cases: Sequence[tuple[Example, Fields]]) -> list[bool]:
         classes = zip(self._classes(cases), cases, strict=True)

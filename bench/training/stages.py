@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
@@ -18,13 +18,18 @@ from ..models.tokens import Batch
 from ..plugins.defense import Defense
 from ..registry.validation import validated
 from ..scoring import score_what_can_be
+from ..text import Text
 from ..threat.limits import ThreatLimits
 from .checkpoint import save_weights, weights_file
 from .loop import MAIN_STAGE, Loop
 from .settings import LAST, TrainingSettings
-from .variants import Variants
 
 type Step = Callable[[Classifier, Batch], None]
+
+
+class Variants(NamedTuple):
+    text: Text
+    replacements: dict[int, list[str]]  # by the index of a word, all that it may become
 
 
 @dataclass
@@ -72,7 +77,8 @@ class Training:
         """What a threat model from `training_threats` lets a text become, less the withheld edits."""
         if threat not in self.limits:
             raise BenchError(f"{self.defense.name} asks for {threat!r}, so training_threats() must name it")
-        return Variants(self.limits[threat](text))
+        limits = self.limits[threat](text)
+        return Variants(limits.text, limits.replacements)
 
     def fit(
         self, model: Classifier, examples: Sequence[Example] | None = None, step: Step | None = None

@@ -1,9 +1,9 @@
-"""The thing under attack: a model behind its defense, or a plain function."""
+"""The thing under attack: a model behind its defense, or anything that answers for a text."""
 
 import typing
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from ..example import Fields, plain
 from ..models.classifier import Classifier
 from ..models.screen import screened
 from ..scoring import score_what_can_be
+from .reading import Answers, Reading, parse
+from .source import Answering, Source
+from .threshold import Threshold
 
 SEARCH_DRAWS = 5
 VERDICT_DRAWS = 11
 REFERENCE_TEXTS = 32
 BAND_OVER_ERROR = 4  # times the largest rounding error that was measured
-ScoreFunction = Callable[[list[Any]], Any]
 
 
 class Guard(typing.Protocol):
@@ -52,6 +54,9 @@ class Victim:
         self._rewrite = rewrite  # set if the model reads each text once, after this
         self._search_precision = search_precision
         self.rng = seeds.generator("search")
+        self.threshold: Threshold | None = None  # set before it scores anything
+        self.gives_labels = False  # and no scores
+        self.jitter = Source.jitter
 
     @classmethod
     def of_model(
@@ -66,21 +71,28 @@ class Victim:
 
     @classmethod
     def of_function(
-        cls, function: ScoreFunction, reference: Sequence[Fields], class_order: Sequence[int] = ()
+        cls,
+        function: Answering,
+        reference: Sequence[Fields],
+        class_order: Sequence[int] = (),
+        reading: Reading | None = None,
+        rewrite: Callable[[str], str] = str,
     ) -> Victim:
-        """`function` maps a list of texts to a row of logits or probabilities for each."""
-        first = first_scores(function, reference)
-        gives_probabilities = (first >= 0).all() and np.allclose(first.sum(1), 1, atol=0.02)
+        read = reading or Reading.of(
+            "the function", first_answers(function, reference[:REFERENCE_TEXTS])[1], None
+        )
+        order = [*class_order, *[-1] * read.is_open] if class_order else slice(None)
 
         def predict(texts: Sequence[Fields], _: np.random.Generator) -> np.ndarray:
-            scores = _call_function(function, texts)[:, list(class_order) or slice(None)]
-            return np.log(scores.clip(1e-300)) if gives_probabilities else scores
+            return read.logits(_answers(function, [tuple(map(rewrite, text)) for text in texts]))[:, order]
 
-        return cls(predict, reference)
+        victim = cls(predict, reference)
+        victim.gives_labels = read.form == "labels"
+        return victim
 
     def logits(self, texts: Sequence[Fields], rng: np.random.Generator | None = None) -> np.ndarray:
         """One draw in float32, through the whole defense."""
-        return _checked(self._predict(texts, rng or self.rng), len(texts))
+        return self._decided(_checked(self._predict(texts, rng or self.rng), len(texts)))
 
     @cached_property
     def reference(self) -> list[Fields]:
@@ -98,7 +110,7 @@ class Victim:
     def is_random(self) -> bool:
         seeds.seed_globals("probe")
         first, second = (self.logits(self.reference, seeds.generator("probe", draw)) for draw in range(2))
-        return bool(np.abs(second - first).max() > 1e-5 * np.ptp(first, axis=1).max())
+        return bool(np.abs(second - first).max() > self.jitter * np.ptp(first, axis=1).max())
 
     @property
     def tokens_read(self) -> Callable[[Fields], Hashable] | None:
@@ -112,9 +124,7 @@ class Victim:
     def band(self) -> float:
         """Where the top two logits are closer than this, the search's precision may have swapped them."""
         # Errors are largest where the model is unsure, as it is on halves of two texts.
-        pairs = zip(self.reference, np.roll(range(len(self.reference)), 1).tolist(), strict=True)
-        mixed = [tuple(map(_crossed, first, self.reference[other])) for first, other in pairs]
-        texts = [*self.reference, *mixed]
+        texts = [*self.reference, *crossed(self.reference)]
         kept, exact = score_what_can_be(self.logits, texts)
         errors = self._draw(self.inputs([texts[index] for index in kept])) - exact
         return BAND_OVER_ERROR * float(np.ptp(errors, axis=1).max())
@@ -155,7 +165,14 @@ class Victim:
         return first - second <= self.band
 
     def _scores(self, inputs: Sequence[Any]) -> np.ndarray:
-        return self._bare.logits_of(inputs) if self._bare else self._predict(inputs, self.rng)
+        return self._decided(self._bare.logits_of(inputs) if self._bare else self._predict(inputs, self.rng))
+
+    def _decided(self, logits: Any) -> Any:
+        return (
+            self.threshold.applied(torch.as_tensor(logits).float().cpu()).numpy()
+            if self.threshold
+            else logits
+        )
 
     def _draw(self, inputs: Sequence[Any]) -> np.ndarray:
         if self.model:
@@ -165,22 +182,38 @@ class Victim:
         return _checked(self._scores(inputs), len(inputs))
 
 
-def _crossed(first: str, second: str) -> str:
-    return first[: len(first) // 2] + second[len(second) // 2 :]
+def crossed(texts: Sequence[Fields]) -> list[Fields]:
+    """The first half of each text, with the second half of the one before it."""
+    return [
+        tuple(
+            own[: len(own) // 2] + other[len(other) // 2 :]
+            for own, other in zip(text, texts[at - 1], strict=True)
+        )
+        for at, text in enumerate(texts)
+    ]
 
 
-def first_scores(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:
-    """A sample of what a function gives."""
-    return score_what_can_be(partial(_call_function, function), texts[:REFERENCE_TEXTS])[1]
+def first_answers(function: Answering, texts: Sequence[Fields]) -> tuple[list[int], Answers]:
+    """The indices of the texts that it can answer for, and its answers."""
+    last: list[Answers] = []
+
+    def ask(some: Sequence[Fields]) -> np.ndarray:
+        last.append(_answers(function, some))
+        return np.zeros((len(some), 1))
+
+    kept, _ = score_what_can_be(ask, texts)
+    return kept, last[0] if len(last) == 1 else _answers(function, [texts[at] for at in kept])
 
 
-def _call_function(function: ScoreFunction, texts: Sequence[Fields]) -> np.ndarray:
-    return _checked(function([plain(text) for text in texts]), len(texts), np.float64)
+def _answers(function: Answering, texts: Sequence[Fields]) -> Answers:
+    return parse(function([plain(text) for text in texts]), len(texts))
 
 
-def _checked(scores: Any, count: int, dtype: type = np.float32) -> np.ndarray:
+def _checked(scores: Any, count: int) -> np.ndarray:
     try:
-        scores = np.array(scores.detach().float().cpu().numpy() if torch.is_tensor(scores) else scores, dtype)
+        scores = np.array(
+            scores.detach().float().cpu().numpy() if torch.is_tensor(scores) else scores, np.float32
+        )
     except (TypeError, ValueError) as error:
         raise BenchError(f"the victim must give a row of numbers for each text: {error}") from error
     if scores.ndim != 2 or len(scores) != count or scores.shape[1] < 2:

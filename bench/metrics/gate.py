@@ -1,0 +1,79 @@
+"""Whether a run is good enough to pass in continuous integration, and what got worse."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..records.loaded import Results
+from ..threat.withheld import WITHHELD
+from .ranking import Board, make_boards
+from .scores import INAPPLICABLE
+from .statistics import ALPHA, holm, paired_p
+
+
+class Change(NamedTuple):
+    """A row against the baseline, on one measure."""
+
+    row: str
+    measure: str
+    difference: float  # in points
+    p: float  # after Holm's correction over all the changes of the dataset
+    worse: list[int]  # the ids of the examples that survive more often on the baseline
+
+
+def measures(boards: list[Board]) -> Iterator[tuple[str, dict[str, np.ndarray | None]]]:
+    """For each figure under attack of one dataset, what each row's examples did. None if it has no figure."""
+    for board in boards:
+        for attack in [None] if board.has_worst_case else board.measures:
+            states = {each.status for score in board.scores.values() for each in score.attacks.values()}
+            if states != {INAPPLICABLE} and not board.threat.endswith(WITHHELD):
+                yield (
+                    attack or board.threat,
+                    {name: each.survived_under(attack) for name, each in board.scores.items()},
+                )
+
+
+def changes(boards: list[Board]) -> list[Change]:
+    """Every row is tested, ranked or not: one that has lost its rank has hardly stayed as good."""
+    first, found = boards[0], []
+    clean = "clean", {name: score.correct for name, score in first.scores.items()}
+    for measure, hits in clean, *measures(boards):
+        board = next((each for each in boards if measure in (each.threat, *each.attacks)), first)
+        before = hits.get(first.baseline or "")
+        for name in first.grid_order:
+            if name != first.baseline and before is not None and (after := hits[name]) is not None:
+                worse = board.example_ids[after.mean(0) < before.mean(0)].tolist()
+                difference = 100 * float(after.mean() - before.mean())
+                found.append(Change(name, measure, difference, paired_p([(after, before)]), worse))
+    return [each._replace(p=p) for each, p in zip(found, holm([each.p for each in found]), strict=True)]
+
+
+class Gate(NamedTuple):
+    floor: float | None = None
+    forbids_regression: bool = False
+
+    def shortfalls(self, results: Results) -> list[str]:
+        if self.floor is None and not self.forbids_regression:
+            return []
+        boards = make_boards(results)
+        groups = [[each for each in boards if each.dataset == name] for name in results.datasets]
+        return [f"on {group[0].dataset}, {each}" for group in groups for each in self._on_dataset(group)]
+
+    def _on_dataset(self, boards: list[Board]) -> Iterator[str]:
+        """A missing figure never passes, since a search that could not run is no evidence."""
+        if not (figures := list(measures(boards))):
+            yield "no attack could run"
+        for measure, hits in figures:
+            for name, own in hits.items():
+                is_reference = self.forbids_regression and name == boards[0].baseline
+                if own is None:
+                    yield f"{name} has no conclusive figure under {measure}"
+                elif self.floor and not is_reference and 100 * own.sum() < self.floor * own.size:
+                    yield f"{name} has {100 * own.mean():.1f}% under {measure}, less than {self.floor:g}%"
+        for each in changes(boards) if self.forbids_regression else ():
+            if each.difference < 0 and each.p < ALPHA:
+                yield (
+                    f"{each.row} is {-each.difference:.1f} points worse than {boards[0].baseline} "
+                    f"({each.measure}, p = {each.p:.2g})"
+                )
