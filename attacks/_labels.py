@@ -1,7 +1,6 @@
 """TextHacker's search of a finite threat model, which reads nothing but labels."""
 
 import numpy as np
-from scipy.special import expit
 
 from bench import Target
 
@@ -65,7 +64,7 @@ class LabelSearch:
 
     def child(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         odds = np.array([each[a] - each[b] for each, a, b in zip(self.weights, first, second, strict=True)])
-        return np.where(self.rng.random(len(first)) < expit(odds), first, second)
+        return np.where(self.rng.random(len(first)) < _sigmoid(odds), first, second)
 
     async def moved(self, members: list[np.ndarray]) -> list[np.ndarray]:
         """Each member after one move. The weights learn from whether the label stayed wrong."""
@@ -90,5 +89,9 @@ class LabelSearch:
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
-    chances = expit(weights) + 1e-9
+    chances = _sigmoid(weights) + 1e-9
     return chances / chances.sum()
+
+
+def _sigmoid(values: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(values / 2)) / 2

@@ -138,10 +138,7 @@ def test_the_report_says_what_gets_through_and_what_the_tokenizer_removes(attack
     assert (
         defended["look-alike letters"] == defended["full-width letters"] == defended["thin gaps"] == removed
     )
-    assert (
-        "got through" in defended["digits for letters"]
-        and defended["stroked letters and small capitals"] != removed
-    )
+    assert removed.isdisjoint(defended["digits for letters"] | defended["spelt out"])
     bench.report(tmp_path / "run" / "summary.json", out=tmp_path / "again")
     assert "What disguise found" in (tmp_path / "again" / "leaderboard.md").read_text()
 

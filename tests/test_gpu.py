@@ -139,7 +139,7 @@ def test_a_fatal_cuda_error_keeps_its_message_and_costs_the_worker(tmp_path, mon
     failure = run_job(node.job, Workspace(), {}, tmp_path)
     assert failure.worker_died and "device-side assert" in failure.message
     (pool := InlinePool(None)).submit(None, node, tmp_path)
-    assert next(pool.wait())[1].fatal
+    assert next(pool.wait(print))[1].fatal
 
 
 def test_too_old_a_driver_is_named_and_stops_the_run(run_tiny, monkeypatch):

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from scipy.special import expit
 
 from .. import seeds, store
 from ..engine.masking import audit
@@ -57,7 +56,11 @@ class AuditJob(Job):
         if self.others:
             self._calibrate(victim, findings)
         if findings.cut is not None:
-            findings.threshold = findings.cut if self.is_raw else float(expit(findings.cut))
+            findings.threshold = (
+                findings.cut
+                if self.is_raw
+                else torch.tensor(findings.cut, dtype=torch.float64).sigmoid().item()
+            )
         return JobResult(store.digest(vars(findings)), audit=findings)
 
     def _calibrate(self, victim: Victim, findings: Audit) -> None:

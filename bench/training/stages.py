@@ -16,7 +16,6 @@ from ..example import Example, Fields
 from ..models.classifier import Classifier
 from ..models.tokens import Batch
 from ..plugins.defense import Defense
-from ..registry.validation import validated
 from ..scoring import score_what_can_be
 from ..text import Text
 from ..threat.limits import ThreatLimits
@@ -90,6 +89,8 @@ class Training:
 
     def fit_stage(self, name: str, model: Classifier, step: Step, **settings: Any) -> Classifier:
         """Another stage, with its own step and any training settings changed."""
+        from ..registry.validation import validated  # here, since the trainer runs without pydantic
+
         usual = self.loop.settings
         own = validated(TrainingSettings, vars(usual) | settings, f"stage {name!r}")
         if own.choosing_attack not in (None, usual.choosing_attack):

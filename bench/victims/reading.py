@@ -32,6 +32,9 @@ def parse(given: Any, count: int) -> Answers:
         if all(isinstance(each, str | int | np.integer | np.bool) for each in given):
             return Answers([str(int(each) if isinstance(each, bool | np.bool) else each) for each in given])
         rows = list(map(_by_name, given))
+        numbers = [each for row in rows for each in row.values()] if all(rows) else given
+        if not np.isfinite(np.array(numbers, float)).all():
+            raise ValueError("it gave a score that is not a finite number")
         if all(rows):
             names = list(dict.fromkeys(name for row in rows for name in row))
             return Answers(
@@ -86,13 +89,23 @@ class Reading:
         is_top = is_partial or len(names) == 1
         # The probabilities of one class of several sum to 1, so the highest is at least their mean.
         least = np.nanmax(scores, 1).min() * max(2, len(names)) if is_top else sums.min()
-        if is_probability and not head and (least < 1 - SUM_TOLERANCE or sums.max() > 1 + SUM_TOLERANCE):
-            raise multi_label_refusal(name, names)
+        if is_probability and (least < 1 - SUM_TOLERANCE or sums.max() > 1 + SUM_TOLERANCE):
+            if not head:
+                raise multi_label_refusal(name, names)
+            is_probability = is_top
         return cls(
             "top" if is_top else "rows", tuple(sorted(names) if answers.names else names), is_probability
         )
 
     def logits(self, answers: Answers) -> np.ndarray:
+        if (
+            self.form == "score"
+            and answers.labels
+            and all(each.lstrip("-").isdigit() for each in answers.labels)
+        ):
+            answers = Answers(
+                None, np.array(answers.labels, float)[:, None]
+            )  # scores that happen to be whole
         if (answers.labels is None) == (self.form == "labels"):
             raise BenchError("the victim gives labels for some texts and scores for others")
         if answers.labels is not None:
@@ -105,10 +118,10 @@ class Reading:
             padded = np.pad(scores, ((0, 0), (0, 1)), constant_values=np.nan)
             return padded[:, [names.index(each) if each in names else -1 for each in wanted]]
 
-        if self.is_probability and (np.abs(scores - 0.5) > 0.5 + 1e-6).any():
-            raise BenchError("the victim gave a score outside 0 to 1, after giving probabilities")
         if self.form == "score":
             score = columns([self.head or "0"])
+            if self.is_probability and (np.abs(score - 0.5) > 0.5 + 1e-6).any():
+                raise BenchError("the victim gave a score outside 0 to 1, after giving probabilities")
             if self.head and np.isnan(score).any():
                 raise BenchError(f"the victim left out the score of {self.head}: have it give every label's")
             both = np.hstack([1 - score, score] if self.is_probability else [0 * score, score])

@@ -15,7 +15,7 @@ from ..example import Fields, plain
 from ..models.classifier import Classifier
 from ..models.screen import screened
 from ..scoring import score_what_can_be
-from .reading import Answers, Reading, parse
+from .reading import ARGMAX, Answers, Reading, parse
 from .source import Answering, Source
 from .threshold import Threshold
 
@@ -79,7 +79,7 @@ class Victim:
         rewrite: Callable[[str], str] = str,
     ) -> Victim:
         read = reading or Reading.of(
-            "the function", first_answers(function, reference[:REFERENCE_TEXTS])[1], None
+            "the function", first_answers(function, reference[:REFERENCE_TEXTS])[1], ARGMAX
         )
         order = [*class_order, *[-1] * read.is_open] if class_order else slice(None)
 

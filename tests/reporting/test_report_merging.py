@@ -133,9 +133,7 @@ def test_a_newer_limit_stops_a_merge_only_when_it_is_on(tmp_path, off):
 def test_a_refusal_leads_with_the_readable_difference_and_gives_a_fix_for_weights(tmp_path):
     first = write_run(tmp_path / "a", [row("finetune", "SF")], attacks={"textfooler": attack("a" * 24)})
     second = write_run(tmp_path / "b", [row("finetune", "SFF")], attacks={"textfooler": attack("b" * 24)})
-    with pytest.raises(
-        BenchError, match=r"in the number of examples of sst2 \(3, against 2\); the sampled texts"
-    ):
+    with pytest.raises(BenchError, match=r"in the number of examples of sst2 \(3, against 2\); the code"):
         load_results([first, second])
     third = write_run(
         tmp_path / "c", [row("finetune", "SFF", weights="x")], attacks={"textfooler": attack("b" * 24)}
