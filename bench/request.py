@@ -20,7 +20,7 @@ from .grid.reading import overlaid, read_grid
 from .grid.schema import GridFile, Toml
 from .metrics.choosing import best_row
 from .metrics.comparable import require_comparable
-from .metrics.gate import Gate
+from .metrics.gate import PassMark
 from .metrics.ranking import grouped, make_boards
 from .planning.describe import describe_run
 from .planning.dry_run import describe_dry_run, describe_traffic
@@ -104,7 +104,7 @@ class Request:
             if not (table["defenses"] or options.defenses or "grid.defenses" in options.settings):
                 raise BenchError("name the rows to add with --defenses")
         self.grid = Grid(name, _changed(overlaid(table, {"resources": resources}), options))
-        self.gate = Gate(options.fail_under, options.fail_on_regression)
+        self.gate = PassMark(options.fail_under, options.fail_on_regression)
         if any(row.source and row.source.stays_here for row in self.grid.all_rows):
             self.placement = dataclasses.replace(self.placement, workers=0)
         rows = {row.name for row in self.grid.all_rows}

@@ -33,8 +33,8 @@ class Trades(Subspace):
     shares: dict[str, Annotated[float, Field(gt=0, le=1)]] = field(
         default_factory=lambda: {"synonym": 0.6, "typo": 0.15}
     )
-    candidates: int = setting(4, ge=1)
-    weight: float = setting(3.0, ge=0)
+    candidates: int = setting(7, ge=1)
+    weight: float = setting(2.0, ge=0)
     rank: int = setting(0, ge=0)  # 0: no projector
     base: Literal["freelb", "pgd", "none"] = "none"
 

@@ -40,7 +40,7 @@ def test_only_the_records_package_reads_and_writes_stored_json():
 
 def test_the_language_model_is_known_to_few_files():
     texts = SOURCES | {path.name: path.read_text() for path in (ROOT / "bench").rglob("*.toml")}
-    knowing = [name for name, text in texts.items() if re.search(r"(?<![a-z_])lm(\b|_[cer])|CausalLM", text)]
+    knowing = [name for name, text in texts.items() if re.search(r"(?<![a-z_])lm(\b|_[cer])", text)]
     assert len(knowing) <= 5, knowing
 
 

@@ -8,7 +8,7 @@ import peft
 import pytest
 import torch
 import transformers
-from helpers import demo_examples, jobs_run, with_config, write
+from helpers import ROOT, demo_examples, jobs_run, with_config, write
 from safetensors.torch import load_file, save_file
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -23,7 +23,7 @@ from bench.victims.prompted import Prompted
 from bench.victims.reading import Reading, parse
 from bench.victims.source import FORMS
 
-TEXTS, LABELS = zip(*((each.fields[0], each.label) for each in demo_examples()), strict=True)
+TEXTS = [each.fields[0] for each in demo_examples()]
 TYPOS = {"attacks": ["auto-typo"], "examples": 12}
 
 
@@ -123,8 +123,9 @@ def test_a_label_that_was_not_seen_before_is_a_class_of_its_own():
 
 @pytest.mark.parametrize("classifier", [LogisticRegression(), LinearSVC()])
 def test_a_scikit_learn_pipeline_with_scores_and_with_labels(attack, classifier):
+    rows = pd.read_json(ROOT / "bench/data/demo/train.jsonl", lines=True)
     pipeline = make_pipeline(TfidfVectorizer(), classifier).fit(
-        TEXTS[:50], np.array(["bad", "good"])[list(LABELS[:50])]
+        rows["text"], rows["label"].map({0: "bad", 1: "good"})
     )
     changes = attack.settings | {"threats.synonym.part_of_speech": False, "texthacker.queries": 300}
     changes |= {"grid.attacks": ["auto-synonym", "textfooler"]}
@@ -193,7 +194,7 @@ def language_models(bases, tmp_path_factory):
 def test_a_prompted_model_is_scored_on_its_label_words(language_models, kind):
     folder, words = language_models / kind, ("dull", "good", "quite unheard-of")
     source = Prompted(Asset.of_folder(kind, folder), "Review: {text} {x}\nIt is", ("sentence",), words)
-    found = source.open(lambda asset: asset.path, "cpu", 128)(list(TEXTS[:5]))
+    found = source.open(lambda asset: asset.path, "cpu", 128)(TEXTS[:5])
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     auto = transformers.AutoModelForCausalLM if kind == "causal" else transformers.AutoModelForSeq2SeqLM
     hf = auto.from_pretrained(folder).eval()

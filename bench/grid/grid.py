@@ -27,7 +27,7 @@ from ..threat.withheld import OFFERED, WITHHELD, whole
 from ..training.settings import CLEAN, LAST, TrainingSettings
 from ..victims.endpoint import HttpSettings
 from ..victims.kinds import resolve
-from ..victims.source import Source
+from ..victims.source import BlackBox
 from .overrides import entry_name
 from .schema import GridFile, Toml
 from .sweeps import choices, first_choice, named, swept
@@ -45,7 +45,7 @@ class Entrant:
     sweep: Sweep | None = None
     epoch: int | None = None
     checkpoint: str | None = None
-    source: Source | None = None
+    source: BlackBox | None = None
     label_map: dict[str, Any] = field(default_factory=dict)
     head: str | None = None
     prompt: str | None = None
@@ -72,7 +72,7 @@ class Grid:
                 raise BenchError(f"the grid has no {key}")
         self.training = _training(first_choice(TrainingSettings, file.training))
         self._http = validated(HttpSettings, file.http, "http")
-        self._victims: dict[int, str | Source] = {}  # by the id of what the user gave
+        self._victims: dict[int, str | BlackBox] = {}  # by the id of what the user gave
         self._resource_settings = _by_resource(file.resources)
         for resource in self._resource_settings:
             self.resource(resource)
@@ -282,15 +282,15 @@ class Grid:
             if choice:
                 *others, (key, value) = choice.items()
                 sweep = Sweep(series=named(name, dict(others)).replace("{}", ""), setting=key, value=value)
-            if isinstance(given, Source) and defense.has_own_predict():
+            if isinstance(given, BlackBox) and defense.has_own_predict():
                 raise BenchError(f"{name}: {plugin} needs a checkpoint, since it calls the model itself")
-            victim = (None, given) if isinstance(given, Source) else (given, None)
+            victim = (None, given) if isinstance(given, BlackBox) else (given, None)
             reading = [
                 getattr(entry, key) or getattr(self.file, key) for key in ("label_map", "head", "prompt")
             ]
             yield Entrant(named(name, choice), defense, training, sweep, None, *victim, *reading)
 
-    def _victim(self, given: Any) -> str | Source:
+    def _victim(self, given: Any) -> str | BlackBox:
         if id(given) not in self._victims:
             self._victims[id(given)] = resolve(given, self._http)
         return self._victims[id(given)]

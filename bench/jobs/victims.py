@@ -14,7 +14,7 @@ from ..plugins.defense import Defense
 from ..registry.fingerprint import identity
 from ..training import checkpoint
 from ..victims.reading import Reading, head_classes
-from ..victims.source import Source
+from ..victims.source import BlackBox
 from ..victims.threshold import Threshold
 from ..victims.victim import Victim
 from .base import Result
@@ -55,7 +55,7 @@ class VictimSpec:
     defense: Defense
     epoch: int | None = None
     checkpoint: Asset | None = None
-    source: Source | None = None
+    source: BlackBox | None = None
     class_order: tuple[int, ...] = ()  # the model's output for each of the data's classes
     reading: Reading | None = None  # of a source's answers
     token: str = ""  # stands for a source's weights

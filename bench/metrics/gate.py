@@ -12,7 +12,7 @@ from .scores import INAPPLICABLE
 from .statistics import ALPHA, holm, paired_p
 
 
-class Change(NamedTuple):
+class Shift(NamedTuple):
     """A row against the baseline, on one measure."""
 
     row: str
@@ -34,7 +34,7 @@ def measures(boards: list[Board]) -> Iterator[tuple[str, dict[str, np.ndarray | 
                 )
 
 
-def changes(boards: list[Board]) -> list[Change]:
+def changes(boards: list[Board]) -> list[Shift]:
     """Every row is tested, ranked or not: one that has lost its rank has hardly stayed as good."""
     first, found = boards[0], []
     clean = "clean", {name: score.correct for name, score in first.scores.items()}
@@ -45,11 +45,11 @@ def changes(boards: list[Board]) -> list[Change]:
             if name != first.baseline and before is not None and (after := hits[name]) is not None:
                 worse = board.example_ids[after.mean(0) < before.mean(0)].tolist()
                 difference = 100 * float(after.mean() - before.mean())
-                found.append(Change(name, measure, difference, paired_p([(after, before)]), worse))
+                found.append(Shift(name, measure, difference, paired_p([(after, before)]), worse))
     return [each._replace(p=p) for each, p in zip(found, holm([each.p for each in found]), strict=True)]
 
 
-class Gate(NamedTuple):
+class PassMark(NamedTuple):
     floor: float | None = None
     forbids_regression: bool = False
 

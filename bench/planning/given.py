@@ -22,7 +22,7 @@ from ..resources.finder import Finder
 from ..victims.endpoint import Endpoint
 from ..victims.prompted import Prompted
 from ..victims.reading import ARGMAX, Reading, head_classes, multi_label_refusal
-from ..victims.source import FORMS, Source
+from ..victims.source import FORMS, BlackBox
 from ..victims.victim import crossed, first_answers
 from .pairing import GivenModel
 
@@ -34,7 +34,7 @@ class OwnModel:
     pairing: GivenModel
     checkpoint: Asset | None = None
     head: int | None = None
-    source: Source | None = None
+    source: BlackBox | None = None
     reading: Reading | None = None
     token: str = ""
     is_raw: bool = False  # its one score is no probability, and no logit that is known to turn at 0
@@ -107,7 +107,7 @@ def _prompted(row: Entrant, model: Asset, spec: DatasetSpec, data: Dataset) -> O
     )
 
 
-def _probed(row: Entrant, source: Source, finder: Finder, spec: DatasetSpec, data: Dataset) -> OwnModel:
+def _probed(row: Entrant, source: BlackBox, finder: Finder, spec: DatasetSpec, data: Dataset) -> OwnModel:
     texts: list[Fields] = [example.fields for example in data.test[:PROBED_TEXTS]]
     texts += crossed(texts) if source.identity() else []
     try:
@@ -135,7 +135,7 @@ def _open_classes(seen: Sequence[str], row: Entrant, data: Dataset) -> tuple[str
     return tuple(sorted(known.values()))
 
 
-def _token(source: Source, asked: Any, logits: np.ndarray, finder: Finder) -> str:
+def _token(source: BlackBox, asked: Any, logits: np.ndarray, finder: Finder) -> str:
     """A file may load other weights than last time, and a server may have been given another model.
 
     So results are reused only while it answers the probe as it did.

@@ -18,7 +18,7 @@ from ..assets import Asset
 from ..errors import BenchError, FatalError, one_line
 from ..registry.plugin import setting
 from .function import hub_input
-from .source import Answering, Source
+from .source import Answering, BlackBox
 
 TOKEN_VARIABLE = "BENCH_VICTIM_TOKEN"
 TOO_LARGE, BUSY = 413, (408, 429, 502, 503, 504)
@@ -41,7 +41,7 @@ class HttpSettings:
 
 
 @dataclass(eq=False)
-class Endpoint(Source):
+class Endpoint(BlackBox):
     stays_here: ClassVar[bool] = True  # so that one client bounds the load, and the token goes to no worker
     jitter: ClassVar[float] = 0.02  # servers round, and batch one text with others
 

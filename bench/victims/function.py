@@ -9,13 +9,13 @@ import numpy as np
 
 from ..assets import Asset
 from ..errors import BenchError
-from .source import FORMS, Answering, Source
+from .source import FORMS, Answering, BlackBox
 
 PIPELINE_BATCH = 32
 
 
 @dataclass(eq=False)
-class Function(Source):
+class Function(BlackBox):
     stays_here: ClassVar[bool] = True  # it may hold anything
 
     answering: Answering

@@ -12,10 +12,10 @@ from .function import Function, as_function
 from .loaded import is_loaded_model, saved
 from .names import IN_FILE, NAMED, URL
 from .python_file import FileObject, load_object
-from .source import FORMS, Source
+from .source import FORMS, BlackBox
 
 
-def resolve(victim: Any, http: HttpSettings) -> str | Source:
+def resolve(victim: Any, http: HttpSettings) -> str | BlackBox:
     """The name of a Hugging Face model, or else a source."""
     if is_loaded_model(victim):
         return str(saved(victim))

@@ -13,13 +13,13 @@ from ..assets import Asset
 from ..errors import BenchError
 from ..models.loading import load_trained
 from ..models.tokens import Tokenizer
-from .source import Answering, Source
+from .source import Answering, BlackBox
 
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 16_384}
 
 
 @dataclass(eq=False)
-class Prompted(Source):
+class Prompted(BlackBox):
     """Its logits are the log-probabilities of answering with each label's word."""
 
     model: Asset

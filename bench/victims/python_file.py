@@ -12,11 +12,11 @@ from ..errors import BenchError, unknown_name
 from ..registry.registry import describe_error
 from ..registry.sources import sources_in
 from .function import as_function
-from .source import Answering, Source
+from .source import Answering, BlackBox
 
 
 @dataclass(eq=False)
-class FileObject(Source):
+class FileObject(BlackBox):
     file: Asset
     name: str
 

@@ -14,7 +14,7 @@ FORMS = (
 )
 
 
-class Source:
+class BlackBox:
     stays_here: ClassVar[bool] = False
     """Whether its run must stay in this process."""
 

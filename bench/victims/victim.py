@@ -16,7 +16,7 @@ from ..models.classifier import Classifier
 from ..models.screen import screened
 from ..scoring import score_what_can_be
 from .reading import ARGMAX, Answers, Reading, parse
-from .source import Answering, Source
+from .source import Answering, BlackBox
 from .threshold import Threshold
 
 SEARCH_DRAWS = 5
@@ -56,7 +56,7 @@ class Victim:
         self.rng = seeds.generator("search")
         self.threshold: Threshold | None = None  # set before it scores anything
         self.gives_labels = False  # and no scores
-        self.jitter = Source.jitter
+        self.jitter = BlackBox.jitter
 
     @classmethod
     def of_model(
