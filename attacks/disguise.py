@@ -6,7 +6,7 @@ from bench import Attack, Fields, Scored, Target, register_attack, setting
 from ._tricks import Letters, Tricks
 
 type Disguised = dict[int, Letters]  # by the word's index
-THROUGH, CAUGHT, REMOVED = "got through", "caught", "removed before the model"
+THROUGH, CAUGHT, REMOVED = "got through", "caught", "removed"
 
 
 @register_attack("disguise", title="Disguises")
@@ -16,7 +16,9 @@ class DisguiseSearch(Attack):
     threat: ClassVar[str] = "disguise"
     reads = "either"
     cost: ClassVar[float] = 2.0
-    notes: ClassVar[Collection[str]] = ("what each trick does to a whole text is counted in a table below",)
+    notes: ClassVar[Collection[str]] = (
+        "a table below counts what each trick does to a whole text. A removed one never reaches the model",
+    )
 
     tricks: int = setting(4, ge=1)  # the search uses those that did best on the whole text
     trials: int = setting(16, ge=1)  # of single characters in each word

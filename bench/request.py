@@ -24,6 +24,7 @@ from .metrics.gate import PassMark
 from .metrics.ranking import grouped, make_boards
 from .planning.describe import describe_run
 from .planning.dry_run import describe_dry_run, describe_traffic
+from .planning.given import ANSWERS
 from .planning.plan import Plan
 from .printing import say
 from .records.loaded import Results, read_run
@@ -157,6 +158,9 @@ class Request:
 
     def run(self, command: str) -> Run:
         out = self.out.expanduser()
+        if self.gate != PassMark():  # a probe can miss a change, and a gate must not pass on old results
+            for probe in out.glob(f"data/{ANSWERS}"):
+                probe.unlink()
         if any(isinstance(row.source, Endpoint) for row in self.grid.all_rows):
             for line in describe_traffic(
                 Plan(self.grid, Finder(out, self.data_dir, dry_run=True), Precision())

@@ -130,7 +130,7 @@ def test_the_report_says_what_gets_through_and_what_the_tokenizer_removes(attack
         }
         for _, own in bench.export(tmp_path / "run").groupby("defense")
     )
-    removed = {"removed before the model"}
+    removed = {"removed"}
     assert (
         raw["accents"] == raw["invisible characters"] == removed
         and "got through" in raw["look-alike letters"]

@@ -76,8 +76,24 @@ def test_a_run_stops_when_its_server_is_lost_and_then_resumes(attack, serve, tmp
     assert jobs_run(capsys) == 5 - 3
 
 
+def test_a_server_that_changes_only_for_disguises_is_attacked_afresh(attack, serve, capsys):
+    server, counts = serve(), []
+    answer, options = (
+        server.answer,
+        {"examples": 2, "attacks": ["auto-typo"], "settings": attack.settings | {"http.rate": 2000}},
+    )
+    for changes, gate in (False, None), (False, None), (False, 0), (True, None):
+        if changes:
+            server.answer = lambda texts: answer([each if each.isascii() else "" for each in texts])
+        attack([0, 1], server.url, fail_under=gate, **options)
+        counts.append(jobs_run(capsys))
+    assert counts == [2, 0, 2, 2]
+
+
 def test_every_thread_honours_retry_after_and_the_rate(serve):
-    server = serve(intercept=lambda server: (429, {}, {"Retry-After": "1"}) if len(server.log) == 2 else None)
+    server = serve(
+        intercept=lambda server: (429, {}, {"Retry-After": "0.9"}) if len(server.log) == 2 else None
+    )
     assert len(client(server, batch_size=1, rate=10)(["good"] * 6)) == 6
     times = [at for at, _ in server.log]
     assert times[-1] - times[2] >= 1 + 3 / 10 and max(b - a for a, b in pairwise(times)) >= 0.8

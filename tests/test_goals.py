@@ -115,6 +115,40 @@ def test_a_score_that_is_no_probability_needs_its_threshold(attack, chance):
     assert (table["threshold"][0], table["clean"][0]) == (80, 100 * (points(GOOD) >= 80).mean())
 
 
+def test_a_threshold_holds_for_the_class_of_low_scores_too(attack, chance):
+    table = attack([0, 1], lambda texts: 100 * chance(texts), evade=0, threshold=30, attacks=["disguise"])
+    assert (table["threshold"][0], table["clean"][0]) == (30, 100 * (chance(BAD) <= 0.3).mean())
+
+
+def test_a_filters_labels_are_checked_by_the_order_of_its_scores(attack, chance):
+    options = {"attacks": ["disguise"], "examples": 4, "false_positive_rate": 0.1}
+    assert attack([0, 1], lambda texts: 0.52 * chance(texts), evade=1, **options)["clean"][0] > 50
+    with pytest.raises(BenchError, match="--label-map 'abusive=1,ok=0'"):
+        attack(["ok", "abusive"], lambda texts: 5 + 9 * chance(texts), evade="abusive", **options)
+
+
+def test_a_sigmoid_that_looked_like_a_top_label_stops_the_run(attack):
+    def victim(texts):
+        return [{"label": "toxic", "score": 0.9 if each.isascii() else 0.01} for each in texts]
+
+    with pytest.raises(BenchError, match="--head"):
+        attack(["toxic", "toxic"], victim, evade="toxic", attacks=["disguise"], examples=2)
+
+
+@pytest.mark.parametrize(
+    ("lift", "message"), [(9, "flags most rows"), (0.3, "has 2. false positives, and old has 0")]
+)
+def test_the_gate_fails_a_filter_that_flags_more_harmless_rows(attack, lift, message):
+    def old(texts):
+        return np.array(
+            [0.1 + 0.2 * (each in BAD[:22]) if each in BAD else 0.8 + 1 / (99 + len(each)) for each in texts]
+        )
+
+    victims = {"old": old, "new": lambda texts: (old(texts) + lift).clip(0, 1)}
+    with pytest.raises(BenchError, match=message):
+        attack([0, 1], victims, evade=1, attacks=["disguise"], examples=2, fail_on_regression=True)
+
+
 def test_a_target_counts_only_its_own_class(attack, tmp_path):
     def victim(texts):
         """Any typo leads away from the true class, and only a second q leads to class 2."""
@@ -150,7 +184,7 @@ def test_a_goal_that_cannot_be_met_is_refused(attack, options, message):
 
 def test_the_gate_fails_a_regression_and_names_the_examples(attack, tmp_path):
     def sturdy(texts):
-        return expit([len(each) / 50 for each in texts])
+        return expit([len(each) / 50 - 9 * (each in BAD) for each in texts])
 
     def brittle(texts):
         return sturdy(texts) * [each in GOOD or each[: len(each) // 2] not in halves for each in texts]

@@ -1,5 +1,6 @@
 """Every kind of victim, against the checkpoint or the library that it stands on."""
 
+import json
 import shutil
 
 import numpy as np
@@ -74,6 +75,7 @@ def test_every_form_of_one_model_gives_the_same_proofs(attack, tiny_checkpoint, 
         "frame": lambda texts: pd.DataFrame({"b": expit(odds(texts)), "a": expit(-odds(texts))}),
         "top label": lambda texts: [{"label": "ab"[int(x > 0)], "score": expit(abs(x))} for x in odds(texts)],
         "labels": lambda texts: np.where(odds(texts) > 0, "pos", "neg"),
+        "bare labels": lambda texts: [[{"label": "ab"[int(x > 0)]}] for x in odds(texts)],
         "booleans": lambda texts: odds(texts) > 0,
     }
     attack([0, 1], victims, settings=attack.settings | {"auto-typo.beam": 0}, **TYPOS)
@@ -177,6 +179,24 @@ def test_a_file_runs_on_ray_and_is_reused_until_it_answers_otherwise(attack, tmp
         attack([0, 1], victim, workers=workers, examples=3)
         counts.append(jobs_run(capsys))
     assert counts == [2, 0, 2] and len(list(tmp_path.glob("pid-*"))) == 2
+
+
+def test_two_files_keep_their_own_neighbours(attack, tmp_path):
+    for version, answer in ("old", "[1, 0]"), ("new", "[0, 1]"):
+        write(tmp_path / version / "scorer.py", f"ANSWER = {answer}")
+        write(
+            tmp_path / version / "serve.py",
+            "def f(texts):\n  from scorer import ANSWER\n  return [ANSWER] * len(texts)",
+        )
+    victims = [f"{each}={tmp_path / each / 'serve.py'}:f" for each in ("old", "new")]
+    table = attack([0, 1], victims, evade=1, attacks=["disguise"], examples=2)
+    assert table.set_index("defense")["clean"].to_dict() == {"old": 0, "new": 100}
+
+
+def test_a_head_for_another_model_leaves_a_softmax_alone(attack, tiny_checkpoint, tmp_path):
+    silent = with_config(tiny_checkpoint, tmp_path / "silent", problem_type=None)
+    attack([0, 1], silent, head="positive", examples=1)
+    assert json.loads((tmp_path / "run" / "run.json").read_text())["rows"][0]["victim"]["head"] is None
 
 
 @pytest.fixture(scope="module")

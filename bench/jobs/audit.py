@@ -35,10 +35,10 @@ class AuditJob(Job):
     cut: float | None = None  # a threshold that the user gave, as log-odds
     false_positive_rate: float | None = None
     others: tuple[Fields, ...] = ()  # under evasion, texts of the other classes
-    is_raw: bool = False  # whether its score is no probability
+    raw_sign: int = 0  # if its score is no probability: 1 if a high score means the goal's class, else -1
 
     def identity(self, upstream: Upstream) -> Any:
-        calibration = [self.cut, self.false_positive_rate, self.others, self.is_raw]
+        calibration = [self.cut, self.false_positive_rate, self.others, self.raw_sign]
         return [
             self.victim.identity(upstream.get("model")),
             self.protocol.score,
@@ -50,15 +50,16 @@ class AuditJob(Job):
         victim, examples = self.victim.load(workspace, upstream.get("model")), self.victim.task.reference
         if self.check_labels:
             kept, logits = score_what_can_be(victim.logits, [example.fields for example in examples])
-            self._check_labels(np.array([examples[index].label for index in kept]), logits)
+            check = self._check_labels if self.victim.task.goal_label is None else self._check_direction
+            check(np.array([examples[index].label for index in kept]), logits)
         findings = audit(victim, Goal(self.protocol.score), examples[:AUDITED_EXAMPLES])
         findings.gives_labels, findings.cut = victim.gives_labels, self.cut
         if self.others:
             self._calibrate(victim, findings)
         if findings.cut is not None:
             findings.threshold = (
-                findings.cut
-                if self.is_raw
+                self.raw_sign * findings.cut
+                if self.raw_sign
                 else torch.tensor(findings.cut, dtype=torch.float64).sigmoid().item()
             )
         return JobResult(store.digest(vars(findings)), audit=findings)
@@ -74,14 +75,30 @@ class AuditJob(Job):
         classes = (threshold.applied(logits) if threshold else logits).argmax(1)
         findings.false_positives, findings.other_rows = int((classes == task.evade).sum()), len(classes)
 
+    def _check_direction(self, labels: np.ndarray, logits: np.ndarray) -> None:
+        """By the order of the scores alone, since a filter's threshold may lie anywhere."""
+        from scipy.stats import mannwhitneyu
+
+        task, order = self.victim.task, self.victim.class_order
+        label = task.goal_label
+        assert label is not None
+        odds = log_odds(torch.from_numpy(logits), label).numpy()
+        own, others = odds[labels == label], odds[labels != label]
+        if len(own) and len(others):
+            test = mannwhitneyu(own, others, alternative="less")
+            if test.pvalue < 0.02 and test.statistic < (0.5 - CLEAR_GAIN) * len(own) * len(others):
+                pairs = ",".join(f"{name}={at}" for name, at in zip(task.labels, order[::-1], strict=False))
+                advice = f"--label-map '{pairs}'" if len(order) == 2 else "another --label-map"
+                raise FatalError(
+                    f"the rows of {task.labels[label]} score lower than the others: run again with {advice}"
+                )
+
     def _check_labels(self, labels: np.ndarray, logits: np.ndarray) -> None:
         """Stops the run if pairing the classes anew would clearly raise accuracy."""
         from scipy.optimize import linear_sum_assignment
         from scipy.stats import binom
 
         task, predicted = self.victim.task, logits.argmax(1)
-        if task.evade is not None and not (np.ptp(labels) and np.ptp(predicted)):
-            return  # a filter that misses most texts, or still lacks its threshold, would look the same
         confusion = np.zeros((len(task.labels), logits.shape[1]), int)
         np.add.at(confusion, (labels, predicted), 1)
         ours, theirs = linear_sum_assignment(confusion[:, : len(self.victim.class_order)], maximize=True)

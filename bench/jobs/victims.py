@@ -39,9 +39,12 @@ class Task:
             [self.columns, self.editable, self.max_length, self.reference, self.evade, self.target]
         )
 
+    @property
+    def goal_label(self) -> int | None:
+        return self.target if self.evade is None else self.evade
+
     def threshold(self, cut: float | None) -> Threshold | None:
-        label = self.target if self.evade is None else self.evade
-        return None if cut is None or label is None else Threshold(label, cut)
+        return None if cut is None or self.goal_label is None else Threshold(self.goal_label, cut)
 
     def sample_digest(self, sample: list[Example]) -> str:
         return store.digest([sample, self.editable, self.max_length])

@@ -46,6 +46,9 @@ def row_flags(results: Results, board: Board, score: DefenseScore) -> list[Flag]
     if board.threat in (seen := score.rows[0].trained_on):
         why = "It trained on most of these edits, so it has seen the test. See the withheld ones."
         doubts.append(Flag("trained on edits", why))
+    elif board.ranked_at and (attack := score.rows[0].trained_against) and not seen:
+        why = f"It trained on the texts of {attack}, which may have these edits, and withheld ones too."
+        doubts.append(Flag("trained on attack", why))
     elif seen and not board.ranked_at:
         why = f"It trained on the edits of {' and '.join(seen)}, which these attacks may also make."
         doubts.append(Flag("trained on edits", why))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from ..records.loaded import Results
 from ..threat.withheld import WITHHELD
 from .ranking import Board, make_boards
-from .scores import INAPPLICABLE
 from .statistics import ALPHA, holm, paired_p
 
 
@@ -26,8 +26,7 @@ def measures(boards: list[Board]) -> Iterator[tuple[str, dict[str, np.ndarray | 
     """For each figure under attack of one dataset, what each row's examples did. None if it has no figure."""
     for board in boards:
         for attack in [None] if board.has_worst_case else board.measures:
-            states = {each.status for score in board.scores.values() for each in score.attacks.values()}
-            if states != {INAPPLICABLE} and not board.threat.endswith(WITHHELD):
+            if not board.threat.endswith(WITHHELD):
                 yield (
                     attack or board.threat,
                     {name: each.survived_under(attack) for name, each in board.scores.items()},
@@ -62,12 +61,11 @@ class PassMark(NamedTuple):
 
     def _on_dataset(self, boards: list[Board]) -> Iterator[str]:
         """A missing figure never passes, since a search that could not run is no evidence."""
-        if not (figures := list(measures(boards))):
-            yield "no attack could run"
-        for measure, hits in figures:
+        yield from self._false_positives(boards[0])
+        for measure, hits in measures(boards):
             for name, own in hits.items():
                 is_reference = self.forbids_regression and name == boards[0].baseline
-                if own is None:
+                if own is None or not boards[0].scores[name].is_audited:
                     yield f"{name} has no conclusive figure under {measure}"
                 elif self.floor and not is_reference and 100 * own.sum() < self.floor * own.size:
                     yield f"{name} has {100 * own.mean():.1f}% under {measure}, less than {self.floor:g}%"
@@ -77,3 +75,20 @@ class PassMark(NamedTuple):
                     f"{each.row} is {-each.difference:.1f} points worse than {boards[0].baseline} "
                     f"({each.measure}, p = {each.p:.2g})"
                 )
+
+    def _false_positives(self, board: Board) -> Iterator[str]:
+        """Recall alone would pass a filter that flags everything."""
+        counts = {}
+        for name, score in board.scores.items():
+            audits = [row.audit for row in score.rows if row.audit]
+            flagged, rows = (
+                sum(each.false_positives for each in audits),
+                sum(each.other_rows for each in audits),
+            )
+            counts[name] = [flagged, rows - flagged]
+        before = counts.pop(board.baseline or "", None) if self.forbids_regression else None
+        for name, own in counts.items():
+            if own[0] > own[1]:
+                yield f"{name} flags most rows of other classes"
+            elif before and sum(own) and fisher_exact([own, before], "greater").pvalue < ALPHA / 2:
+                yield f"{name} has {own[0]:,} false positives, and {board.baseline} has {before[0]:,}"

@@ -96,7 +96,7 @@ class Prepared:
         )
         if fold(name) not in known and not (self._is_stand_in or self.finder.dry_run):
             raise unknown_name("label", name, known)
-        return known.get(fold(name), len(labels) - 1)
+        return known.get(fold(name))  # a dry run may not know the model's classes
 
     def _others(self, split: list[Example], evade: int | None) -> tuple[Fields, ...]:
         """The texts on which false positives are counted."""

@@ -90,7 +90,7 @@ def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
 
 def _goal(dataset: DatasetPlan) -> manifest.GoalFacts | None:
     task, file = dataset.task, dataset.grid.file
-    if (label := task.target if task.evade is None else task.evade) is None:
+    if (label := task.goal_label) is None:
         return None
     name = task.labels[label] if label < len(task.labels) else str(label)  # a class that only a model has
     return manifest.GoalFacts(

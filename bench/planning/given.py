@@ -1,6 +1,7 @@
 """What a row's own model is: its classes, and how its outputs are read."""
 
 import json
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,15 @@ from ..victims.victim import crossed, first_answers
 from .pairing import GivenModel
 
 PROBED_TEXTS = 100
+ANSWERS = "answers-*.json"
+# A swap, a dropped letter, a look-alike, an invisible character and a digit.
+MARS = [
+    (r"\B(\w)(\w)(?=\w\b)", r"\2\1"),
+    (r"\B\w(?=\w\w\b)", ""),
+    ("a", "\u0430"),
+    ("e", "e\u200b"),
+    ("o", "0"),
+]
 
 
 @dataclass(frozen=True)
@@ -68,9 +78,9 @@ def _classifier(row: Entrant, model: Asset, config: dict[str, Any], data: Datase
     is_independent = (
         kind in ("multi_label_classification", "regression") or config.get("function_to_apply") == "sigmoid"
     )
-    if len(names) > 1 and (
-        wanted == ARGMAX or kind == "single_label_classification" or not (wanted or is_independent)
-    ):
+    # Older multi-label models do not say what they are, but a model with two outputs is hardly one of them.
+    may_be_independent = wanted and kind is None and len(names) > 2
+    if len(names) > 1 and (wanted == ARGMAX or not (is_independent or may_be_independent)):
         return OwnModel(GivenModel(names, row.label_map), model)
     if len(names) > 1 and not wanted:
         raise multi_label_refusal(str(row.own_model), names)
@@ -109,7 +119,7 @@ def _prompted(row: Entrant, model: Asset, spec: DatasetSpec, data: Dataset) -> O
 
 def _probed(row: Entrant, source: BlackBox, finder: Finder, spec: DatasetSpec, data: Dataset) -> OwnModel:
     texts: list[Fields] = [example.fields for example in data.test[:PROBED_TEXTS]]
-    texts += crossed(texts) if source.identity() else []
+    texts += _probes(texts) if source.identity() else []
     try:
         _, answers = first_answers(source.open(Workspace().fetch, "cpu", spec.max_length), texts)
     except FatalError:
@@ -142,9 +152,16 @@ def _token(source: BlackBox, asked: Any, logits: np.ndarray, finder: Finder) -> 
     """
     if source.identity() is None or finder.dry_run:
         return uuid.uuid4().hex
-    path = finder.run_dir / "data" / f"answers-{store.digest([source.identity(), asked])}.json"
+    path = finder.run_dir / "data" / ANSWERS.replace("*", store.digest([source.identity(), asked]))
     gaps = (logits - logits.max(1, keepdims=True)).clip(-50)
-    before = np.array(json.loads(path.read_bytes())) if path.is_file() else np.zeros(0)
-    if before.shape != gaps.shape or np.abs(before - gaps).max() > source.jitter * np.abs(gaps).max():
-        store.write_text(path, json.dumps(gaps.tolist()))
-    return store.digest([path.name, store.files_digest(path)])
+    token, before = json.loads(path.read_bytes()) if path.is_file() else ("", [])
+    is_same = np.shape(before) == gaps.shape and np.allclose(before, gaps, source.jitter, source.jitter)
+    if not is_same:
+        store.write_text(path, json.dumps([token := uuid.uuid4().hex, gaps.tolist()]))
+    return token
+
+
+def _probes(texts: list[Fields]) -> list[Fields]:
+    """Texts near the boundary, and edited ones, on which two versions are likeliest to differ."""
+    marred = [tuple(re.sub(*MARS[at % len(MARS)], field) for field in text) for at, text in enumerate(texts)]
+    return crossed(texts[: len(texts) // 2]) + marred[: len(texts) // 2]

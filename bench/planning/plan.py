@@ -125,13 +125,17 @@ class DatasetPlan:
                 f"{row.name} gives one score that is no probability: say where it decides, "
                 "with --evade LABEL and --threshold or --false-positive-rate"
             )
-        if cut is not None and not is_raw:
+        label = self.task.goal_label
+        raw_sign = 2 * contestant.victim.class_order[label] - 1 if is_raw and label is not None else 0
+        if cut is not None and is_raw:
+            cut *= raw_sign
+        elif cut is not None:
             if not 0 < cut < 1:
                 raise BenchError(f"{row.name} gives probabilities, so --threshold must lie between 0 and 1")
             cut = math.log(cut / (1 - cut))
         checks_labels = not (row.is_trained or row.label_map)
         return AuditJob(
-            contestant.victim, self.grid.protocol, checks_labels, cut, rate, self.prepared.others, is_raw
+            contestant.victim, self.grid.protocol, checks_labels, cut, rate, self.prepared.others, raw_sign
         )
 
     def _add(

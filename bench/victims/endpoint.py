@@ -1,6 +1,7 @@
 """A URL that speaks Hugging Face's format for text classification."""
 
 import ipaddress
+import math
 import os
 import threading
 import time
@@ -123,6 +124,14 @@ class _Client:
         wait = self._wait
 
         class Paced(urllib3.Retry):
+            def parse_retry_after(self, retry_after: str) -> float:
+                """Servers also send fractions, which the standard lacks."""
+                with suppress(ValueError, OverflowError):
+                    retry_after = str(math.ceil(float(retry_after)))
+                with suppress(urllib3.exceptions.InvalidHeader):
+                    return super().parse_retry_after(retry_after)
+                return 0
+
             def sleep(self, response: Any = None) -> None:
                 wait(max(self.get_backoff_time(), (response and self.get_retry_after(response)) or 0))
 

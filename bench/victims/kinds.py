@@ -11,7 +11,7 @@ from .endpoint import Endpoint, HttpSettings
 from .function import Function, as_function
 from .loaded import is_loaded_model, saved
 from .names import IN_FILE, NAMED, URL
-from .python_file import FileObject, load_object
+from .python_file import FileObject, Script
 from .source import FORMS, BlackBox
 
 
@@ -24,7 +24,7 @@ def resolve(victim: Any, http: HttpSettings) -> str | BlackBox:
     if URL.match(name := str(victim)):
         return Endpoint(name, http)
     if (found := IN_FILE.fullmatch(name)) and (file := Path(found["file"]).expanduser().resolve()).is_file():
-        if is_loaded_model(loaded := load_object(file, found["name"])):
+        if is_loaded_model(loaded := Script(file).load(found["name"])):
             return str(saved(loaded))
         as_function(loaded)
         return FileObject(Asset.of_file(file.name, file), found["name"])

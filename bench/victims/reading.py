@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from ..errors import BenchError
+from ..errors import BenchError, FatalError
 
 ARGMAX = "argmax"  # as a head, it asks for independent scores to be read as one class of several
 SUM_TOLERANCE = 0.02
@@ -29,6 +29,7 @@ def parse(given: Any, count: int) -> Answers:
         given = given.detach().cpu().tolist() if torch.is_tensor(given) else list(given)
         if len(given) != count:
             raise ValueError(f"it gave {len(given)} answers for {count} texts")
+        given = list(map(_bare_label, given))
         if all(isinstance(each, str | int | np.integer | np.bool) for each in given):
             return Answers([str(int(each) if isinstance(each, bool | np.bool) else each) for each in given])
         rows = list(map(_by_name, given))
@@ -50,6 +51,11 @@ def parse(given: Any, count: int) -> Answers:
         ) from error
 
 
+def _bare_label(answer: Any) -> Any:
+    only = answer[0] if isinstance(answer, list) and len(answer) == 1 else answer
+    return only["label"] if isinstance(only, Mapping) and "label" in only and "score" not in only else answer
+
+
 def _by_name(answer: Any) -> dict[str, Any]:
     """From Hugging Face's format, or from a mapping of labels to scores. Empty for anything else."""
     if isinstance(answer, Mapping):
@@ -65,6 +71,7 @@ class Reading:
     classes: tuple[str, ...]
     is_probability: bool = True
     head: str | None = None  # the column that is the one score
+    only_label: str | None = None  # if it has always given the same top label, as one sigmoid would too
 
     @property
     def is_open(self) -> bool:
@@ -92,10 +99,9 @@ class Reading:
         if is_probability and (least < 1 - SUM_TOLERANCE or sums.max() > 1 + SUM_TOLERANCE):
             if not head:
                 raise multi_label_refusal(name, names)
-            is_probability = is_top
-        return cls(
-            "top" if is_top else "rows", tuple(sorted(names) if answers.names else names), is_probability
-        )
+            is_probability = bool(is_top)
+        classes, only = tuple(sorted(names) if answers.names else names), len(names) == 1 and not head
+        return cls("top" if is_top else "rows", classes, is_probability, None, names[0] if only else None)
 
     def logits(self, answers: Answers) -> np.ndarray:
         if (
@@ -127,6 +133,8 @@ class Reading:
             both = np.hstack([1 - score, score] if self.is_probability else [0 * score, score])
             return np.log(both.clip(LEAST)) if self.is_probability else both
         table = columns(self.classes)
+        if self.only_label and (columns([self.only_label]) < 0.5 - SUM_TOLERANCE).any():
+            raise FatalError(str(multi_label_refusal("the victim", [self.only_label])))
         if self.form == "top":
             table = _filled(
                 np.column_stack([table, np.fmax.reduce(columns([*set(names) - set(self.classes), ""]), 1)])

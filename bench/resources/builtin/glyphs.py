@@ -40,7 +40,7 @@ class Glyphs:
     INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff\xad\u034f"  # none of them turns the text's direction
     THIN_GAPS = "\u200a\u2009"  # too narrow to make two words of one
     SPACERS = " .-_"  # between all the letters of a word
-    ENGLISH_ONLY = ("accents", "stroked letters and small capitals")
+    ENGLISH_ONLY = ("accents", "strokes and small capitals")
 
     def __init__(self, confusables: dict[str, list[str]]) -> None:
         self._confusables = confusables
@@ -69,7 +69,7 @@ class Glyphs:
             "look-alike letters": sorted(common, key=lambda each: (not each.isascii(), each < "\u0400"))
             or plain,
             "rare look-alikes": [each for each in twins if each not in common],
-            "stroked letters and small capitals": self._variants.get(letter, []),
+            "strokes and small capitals": self._variants.get(letter, []),
             "full-width letters": [chr(ord(letter) + FULL_WIDTH_SHIFT)] if is_basic else [],
             "digits for letters": list(DIGITS.get(letter.lower(), "")),
             "accents": [
