@@ -9,12 +9,16 @@ from dataclasses import replace
 import golden
 import pandas as pd
 import pytest
+from helpers import ROOT
 
 import bench
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
 from bench.errors import BenchError
+from bench.planning.plan import Plan
+from bench.records.shards import Precision
 from bench.request import Request
+from bench.resources.finder import Finder
 
 SYNONYMS = "counter-fitted/neighbors.json.gz"
 
@@ -164,6 +168,13 @@ def test_a_changed_text_or_list_is_refused_before_training(published, tmp_path, 
 def test_what_cannot_be_added_is_named(published, tmp_path, changes, message):
     with pytest.raises(BenchError, match=message):
         bench.run(out=tmp_path, **published[1] | changes)
+
+
+def test_a_published_table_takes_a_row_from_data_that_was_saved_again(shared_data, tmp_path):
+    options = {"against": ROOT / "results" / "sst2-trades", "defenses": ["flooding"], "out": tmp_path / "run"}
+    request = Request.for_grid(None, options | saved_again(shared_data, tmp_path / "copy"))
+    plan = Plan(request.grid, Finder(request.out, request.data_dir), Precision())
+    assert request._promise(plan).startswith("The result will merge")
 
 
 def test_the_table_is_never_written_over(published):
