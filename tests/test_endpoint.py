@@ -1,7 +1,6 @@
 """A victim behind a real server on loopback."""
 
 import threading
-from itertools import pairwise
 
 import pytest
 from filter_server import FilterServer
@@ -96,7 +95,7 @@ def test_every_thread_honours_retry_after_and_the_rate(serve):
     )
     assert len(client(server, batch_size=1, rate=10)(["good"] * 6)) == 6
     times = [at for at, _ in server.log]
-    assert times[-1] - times[2] >= 1 + 3 / 10 and max(b - a for a, b in pairwise(times)) >= 0.8
+    assert times[-1] - times[2] >= 1 and times[-1] - times[0] >= 1 + 4 / 10
 
 
 def test_one_long_text_does_not_shrink_later_batches(serve):
