@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
+from bench.training.snapshot import Snapshot
 
 ROOT = Path(__file__).resolve().parents[1]
 ARCHITECTURES = ["bert", "distilbert", "roberta", "gpt2"]
@@ -33,6 +34,16 @@ def with_config(source, folder, **changes):
         json.dumps(json.loads((source / "config.json").read_text()) | changes)
     )
     return folder
+
+
+def stop_after_each_snapshot(monkeypatch):
+    write_snapshot = Snapshot.write
+
+    def write_and_stop(*arguments):
+        write_snapshot(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Snapshot, "write", write_and_stop)
 
 
 def write_pairs(path, count=100):

@@ -10,12 +10,20 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from helpers import bench_command, jobs_run, outcomes, processes_in_session, start_bench, wait_for, write
+from helpers import (
+    bench_command,
+    jobs_run,
+    outcomes,
+    processes_in_session,
+    start_bench,
+    stop_after_each_snapshot,
+    wait_for,
+    write,
+)
 
 import bench
 from bench import store
 from bench.errors import BenchError
-from bench.training import snapshot
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -262,13 +270,8 @@ def test_training_resumes_to_the_same_weights_in_any_stage(run_tiny, tmp_path, m
     monkeypatch.setenv("BENCH_HOME", str(tmp_path / "whole"))
     expected = run_tiny(**options).plan.datasets[0].contestants[0].model.result.digest
     monkeypatch.setenv("BENCH_HOME", str(tmp_path / "broken"))
-    write_snapshot, interruptions = snapshot.Snapshot.write, 0
-
-    def write_and_stop(*arguments):
-        write_snapshot(*arguments)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(snapshot.Snapshot, "write", write_and_stop)
+    interruptions = 0
+    stop_after_each_snapshot(monkeypatch)
     while interruptions < 20:
         try:
             run = run_tiny(**options)

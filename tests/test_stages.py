@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import demo_examples, with_config, write
+from helpers import demo_examples, stop_after_each_snapshot, with_config, write
 from test_plugins import code_blocks
 
 import bench
 from bench.errors import BenchError
-from bench.training import snapshot
 from bench.training.losses import MeteredStep
 
 TEXTS = [each.fields[0] for each in demo_examples()[:20]]
@@ -94,13 +93,7 @@ def test_a_resumed_stage_has_the_whole_log(run_tiny, tmp_path, monkeypatch):
     options = {"examples": 1, "settings": {"training.rows": 48}}
     expected = run_tiny(**options).results.rows[0].stages
     monkeypatch.setenv("BENCH_HOME", str(tmp_path / "home"))
-    write_snapshot = snapshot.Snapshot.write
-
-    def write_and_stop(*arguments):
-        write_snapshot(*arguments)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(snapshot.Snapshot, "write", write_and_stop)
+    stop_after_each_snapshot(monkeypatch)
     for _ in range(3):
         with pytest.raises(KeyboardInterrupt):
             run_tiny(**options)

@@ -4,10 +4,9 @@ import os
 import sys
 
 import pytest
-from helpers import bench_command, jobs_run, write
+from helpers import bench_command, jobs_run, stop_after_each_snapshot, write
 
 import bench
-from bench.training import snapshot
 
 STAGES = """
 from bench import Defense, register_defense
@@ -78,13 +77,8 @@ def test_a_stage_owes_nothing_to_an_earlier_one_of_its_name(run_tiny, tmp_path):
 def test_two_fits_resume_to_the_same_weights(run_tiny, tmp_path, monkeypatch):
     changes = {"training.score_epochs": True, "training.epochs": 3, "training.rows": 32}
     expected = weights(run_tiny(examples=1, settings=changes))
-    write_snapshot, plugins = snapshot.Snapshot.write, [write(tmp_path / "stages.py", STAGES)]
-
-    def write_and_stop(*arguments):
-        write_snapshot(*arguments)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(snapshot.Snapshot, "write", write_and_stop)
+    plugins = [write(tmp_path / "stages.py", STAGES)]
+    stop_after_each_snapshot(monkeypatch)
     for _ in range(4):
         with pytest.raises(KeyboardInterrupt):
             run_tiny(plugins=plugins, defenses=["student"], examples=1, settings=changes)
