@@ -100,8 +100,8 @@ class StoredRun:
     def arena(
         self, row: StoredRow, victim: Victim, threats: Collection[str], needs: Collection[str] = ()
     ) -> Arena:
-        victim.threshold = self.task(row.dataset).threshold(row.audit.cut if row.audit else None)
         task, located = self.task(row.dataset), self.manifest.local.resources
+        victim.threshold = task.threshold(row.audit.cut if row.audit else None)
         protocol, stored = Protocol(**dict(self.manifest.protocol)), self.manifest.threats
         models = {
             name: validated(THREATS.get(whole(name)), stored[name].settings, name)

@@ -61,7 +61,8 @@ def attack_examples(
             is_blind = target.queries == 1 and proposals.get(example, example.fields) != example.fields
             record = records[example]
             record.queries, record.out_of_queries = target.queries, not target.queries_left
-            has_looked = target.queries > 1 and attack.reads in ("labels", "either" * target.gives_labels)
+            follows_labels = attack.reads == "labels" or (attack.reads == "either" and target.gives_labels)
+            has_looked = target.queries > 1 and follows_labels
             record.unguided = not (target.is_guided or is_blind or has_looked or isinstance(attack, Replay))
             record.findings = target.findings or None
             record.safe_edits, record.exhausted = target.proof

@@ -121,7 +121,7 @@ def _probed(row: Entrant, source: BlackBox, finder: Finder, spec: DatasetSpec, d
     texts: list[Fields] = [example.fields for example in data.test[:PROBED_TEXTS]]
     texts += _probes(texts) if source.identity() else []
     try:
-        _, answers = first_answers(source.open(Workspace().fetch, "cpu", spec.max_length), texts)
+        answers = first_answers(source.open(Workspace().fetch, "cpu", spec.max_length), texts)
     except FatalError:
         raise
     except Exception as error:

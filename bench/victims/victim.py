@@ -79,7 +79,7 @@ class Victim:
         rewrite: Callable[[str], str] = str,
     ) -> Victim:
         read = reading or Reading.of(
-            "the function", first_answers(function, reference[:REFERENCE_TEXTS])[1], ARGMAX
+            "the function", first_answers(function, reference[:REFERENCE_TEXTS]), ARGMAX
         )
         order = [*class_order, *[-1] * read.is_open] if class_order else slice(None)
 
@@ -193,8 +193,8 @@ def crossed(texts: Sequence[Fields]) -> list[Fields]:
     ]
 
 
-def first_answers(function: Answering, texts: Sequence[Fields]) -> tuple[list[int], Answers]:
-    """The indices of the texts that it can answer for, and its answers."""
+def first_answers(function: Answering, texts: Sequence[Fields]) -> Answers:
+    """Its answers for the texts that it can answer for."""
     last: list[Answers] = []
 
     def ask(some: Sequence[Fields]) -> np.ndarray:
@@ -202,7 +202,7 @@ def first_answers(function: Answering, texts: Sequence[Fields]) -> tuple[list[in
         return np.zeros((len(some), 1))
 
     kept, _ = score_what_can_be(ask, texts)
-    return kept, last[0] if len(last) == 1 else _answers(function, [texts[at] for at in kept])
+    return last[0] if len(last) == 1 else _answers(function, [texts[at] for at in kept])
 
 
 def _answers(function: Answering, texts: Sequence[Fields]) -> Answers:
