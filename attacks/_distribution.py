@@ -18,7 +18,7 @@ class Distribution:
     logits: Tensor  # [free, options]
     reference: Tensor  # the original's unit-length states, for the similarity loss
     weights: Tensor  # each token's share of the idf, and 0 for special tokens
-    content: Tensor  # true but for special tokens
+    content: Tensor  # the positions of all but special tokens. A mask would make a GPU wait
     generator: torch.Generator
     optimizer: torch.optim.Optimizer
 
@@ -45,5 +45,5 @@ class Distribution:
 
     def similarity(self, states: Tensor) -> Tensor:
         """The idf-weighted BERTScore recall of each sample, given its unit-length states."""
-        cosines = self.reference @ states[:, self.content].transpose(1, 2)
+        cosines = self.reference @ states.index_select(1, self.content).transpose(1, 2)
         return cosines.amax(2) @ self.weights

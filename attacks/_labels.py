@@ -13,10 +13,7 @@ class LabelSearch:
 
     def __init__(self, target: Target, queries: int) -> None:
         self.target, self.rng, self.left = target, target.rng, queries
-        by_word: dict[int, list[int]] = {}
-        for edit, (index, _) in enumerate(target.space.edits):
-            by_word.setdefault(index, []).append(edit)
-        self.edits = list(by_word.values())
+        self.edits = target.space.by_word
         self.weights = [np.zeros(1 + len(each)) for each in self.edits]
 
     def choice(self, text: np.ndarray) -> tuple[int, ...]:

@@ -91,7 +91,7 @@ class Objective:
             logits=logits.requires_grad_(),
             reference=F.normalize(self.encoder.states(batch)[0], dim=-1),
             weights=self.idf[ids] * is_content / self.idf[ids].sum().clamp_min(1e-6),
-            content=is_content,
+            content=is_content.nonzero()[:, 0],
             generator=torch.Generator(self.device).manual_seed(int(target.rng.integers(2**31))),
             optimizer=torch.optim.Adam([logits], self.attack.learning_rate, fused=True),
         )

@@ -231,5 +231,5 @@ def _changed(table: Toml, options: Options) -> Toml:
         table = choose(table, key, names) | ({"label_attacks": []} if key == "attacks" else {})
     if options.label_map:
         given["label_map"] = {str(ours): theirs for ours, theirs in options.label_map.items()}
-    table |= _take(given, [field.name for field in dataclasses.fields(GridFile) if field.name != "settings"])
-    return assign(table, options.settings)
+    keys = _take(given, [field.name for field in dataclasses.fields(GridFile) if field.name != "settings"])
+    return assign(table, {f"grid.{key}": value for key, value in keys.items()} | dict(options.settings))

@@ -33,6 +33,7 @@ class DatasetSpec:
     overlapping: bool = False  # training rows are overlapping phrases of the same sentences
     revision: str | None = None  # on the Hub; None: the pinned one for a built-in source, else the latest
     encoding: str = "utf-8"  # of text files
+    within: str | None = None  # the one split that the training, dev and test rows all come from
 
     def __post_init__(self) -> None:
         if problem := self._problem():
@@ -50,7 +51,7 @@ class DatasetSpec:
         if self.max_length < 1:
             return f"max_length must be positive, not {self.max_length}"
         if self.train is not None and self.train == self.test:
-            return f"train and test are both the split {self.train!r}"
+            return f"train and test are both the split {self.train!r}: to divide one split, set within"
         try:
             "".encode(self.encoding)  # unlike codecs.lookup, this refuses codecs such as "hex"
         except LookupError, ValueError:

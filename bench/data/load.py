@@ -64,19 +64,23 @@ def load_dataset(
     train: list[Example] = []
     dev: list[Example] = []
     test = splits[-1]
+    is_divided = len(splits) == 1 and bool(for_training or spec.within)
+    if is_divided:
+        test, rest = set_aside(test, max(1, len(test) * TEST_PERCENT // 100), "test")
     if for_training:
-        train = splits[0]
-        if len(splits) == 1:
-            test, train = set_aside(train, max(1, len(train) * TEST_PERCENT // 100), "test")
+        if spec.within:
+            notes.append(f"the training and dev rows come from the rest of the source's {spec.within} split")
+        if is_divided:
+            train = rest
         else:
-            train = apart_from(test, train)
+            train = apart_from(test, splits[0])
             note_dropped(len(splits[0]) - len(train), "training row", "repeating a test row")
         dev, train = set_aside(train, min(dev_examples, len(train) * MAX_DEV_PERCENT // 100), "dev")
         notes += _check_trained_classes(spec, classes.names, train, test)
     train, dev, test = (stratified_order(split, seed) for split in (train, dev, test))
     distinct = without_repeats(test)
     note_dropped(len(test) - len(distinct), "test row", "repeating another, since a text counts once")
-    split = None if for_training and len(sheets) == 1 else sheets[-1].split
+    split = None if is_divided else sheets[-1].split
     return Dataset(classes.names, train, dev, distinct, notes, sheets[-1].revision, split)
 
 

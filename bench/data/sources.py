@@ -23,7 +23,7 @@ def read_sheets(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool)
     """[train, test], or one sheet: the test split alone, or a source that has no splits."""
     if data_dir is not None and (known := _BUILT_IN.get((spec.source, spec.config))):
         wanted = [spec.train or "train"] if for_training else []
-        wanted.append(spec.test or known.test or "test")
+        wanted = [spec.within] if spec.within else [*wanted, spec.test or known.test or "test"]
         folder = data_dir / known.name
         copies = _folder_splits(folder, replace(spec, encoding="utf-8")) if folder.is_dir() else {}
         if missing := [split for split in wanted if fold(split) not in copies]:
@@ -34,12 +34,12 @@ def read_sheets(spec: DatasetSpec, data_dir: Path | None, *, for_training: bool)
         return [_read_split(copies, split) for split in wanted]
     path = local_path(spec.source)
     if path is not None and not path.is_dir():
-        if spec.train or spec.test:
-            raise BenchError(f"{path.name} is one file and has no splits: remove train and test")
+        if spec.train or spec.test or spec.within:
+            raise BenchError(f"{path.name} is one file and has no splits: remove train, test and within")
         return [read_file(path, spec.columns, spec.encoding)]
     splits = hub_splits(spec) if path is None else _folder_splits(path, spec)
-    if len(splits) == 1 and not spec.test:
-        return [_read_split(splits, spec.train or next(iter(splits)))]
+    if spec.within or (len(splits) == 1 and not spec.test):
+        return [_read_split(splits, spec.within or spec.train or next(iter(splits)))]
     train_name = spec.train or "train"
     test = _read_split(splits, spec.test) if spec.test else _default_test(splits, train_name, spec)
     if test is None:

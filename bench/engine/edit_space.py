@@ -24,21 +24,23 @@ class EditSpace:
         replacements: Mapping[int, Sequence[str]],
         max_changes: float,
         try_texts: Callable[[list[Fields]], Awaitable[list[tuple[float, bool]]]],
-        is_random: bool,
+        confirm: Callable[[Fields], Awaitable[bool]] | None = None,
     ) -> None:
+        """A random victim needs `confirm`: among so many texts, some are wrong in every draw by luck."""
         self.edits = [(index, word) for index, words in replacements.items() for word in words]
         """Each single edit, as a word's index and what it becomes."""
         self.depth = int(min(max_changes, len(replacements)))
         """The most edits that one text can have."""
-        self.can_prove = not is_random
+        self.can_prove = confirm is None
         self.scores: dict[Choice, float] = {}
         """Of the texts that were tried, but for those of a sweep of several edits."""
         self.fewest: Choice | None = None
         """The flip with the fewest edits so far."""
         self._swept, self._asked = 0, 0
-        self._try = try_texts
+        self._try, self._confirm = try_texts, confirm
         ends = np.cumsum([len(words) for words in replacements.values()]).tolist()
-        self._by_word = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self.by_word = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        """For each word that has edits, their numbers."""
         self._pieces, self._slots = _cut_at(text, list(replacements))
 
     @property
@@ -53,7 +55,7 @@ class EditSpace:
     def count(self, size: int) -> int:
         """The number of texts with exactly this many edits."""
         ways = [1] + [0] * size
-        for edits in self._by_word:
+        for edits in self.by_word:
             ways = [1, *(ways[n] + ways[n - 1] * len(edits) for n in range(1, size + 1))]
         return ways[size] if size <= self.depth else 0
 
@@ -77,7 +79,7 @@ class EditSpace:
         self._asked = max(self._asked, size)
         if size > self.depth or (self.fewest and len(self.fewest) <= size):
             return
-        choices = [each for words in combinations(self._by_word, size) for each in product(*words)]
+        choices = [each for words in combinations(self.by_word, size) for each in product(*words)]
         table = np.array([choice for choice in choices if choice not in self.scores], np.int32).reshape(
             -1, size
         )
@@ -100,8 +102,11 @@ class EditSpace:
             for each, (score, flipped) in zip(choices, answers, strict=False)
             if flipped
         ]
-        if flips and (self.fewest is None or min(flips)[0] < len(self.fewest)):
-            self.fewest = min(flips)[2]
+        for size, _, flip in sorted(flips):
+            if self.fewest and size >= len(self.fewest):
+                break
+            if self._confirm is None or await self._confirm(self.fields(flip)):
+                self.fewest = flip
         return [score for score, _ in answers]
 
 

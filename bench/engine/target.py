@@ -149,9 +149,8 @@ class Target:
             raise BenchError(
                 "target.space needs an attack whose `threat` can list its edits, such as synonym"
             )
-        return EditSpace(
-            self.text, limits.replacements, self.max_changes, self._try, self._arena.victim.is_random
-        )
+        confirm = self._is_fooled if self._arena.victim.is_random else None
+        return EditSpace(self.text, limits.replacements, self.max_changes, self._try, confirm)
 
     @property
     def proof(self) -> tuple[int, bool]:
@@ -223,11 +222,10 @@ class Target:
     async def _try(self, texts: list[Fields]) -> list[tuple[float, bool]]:
         """As `query`, for texts that never repeat. It is empty once the budget is spent."""
         answers = await self._answers(texts, None) if self.queries_left else []
-        flips = {at for at, answer in enumerate(answers) if answer[1]}
-        if self._arena.victim.is_random:  # among so many texts, some are wrong in every draw by luck
-            verdicts = await merged(self._arena.are_fooled, [(self._example, texts[at]) for at in flips])
-            flips = set(compress(flips, verdicts))
-        return [(answer[0], at in flips) for at, answer in enumerate(answers)]
+        return [(score, flipped) for score, flipped, _ in answers]
+
+    async def _is_fooled(self, text: Fields) -> bool:
+        return (await merged(self._arena.are_fooled, [(self._example, text)]))[0]
 
     async def gradients(self, texts: Sequence[Text]) -> list[Gradient]:
         """Through `model`, in batches with those of other examples. They count as no queries."""

@@ -51,6 +51,7 @@ class Entrant:
     prompt: str | None = None
     family: tuple[int, str] | None = None  # in a sweep, the place and name of the entry that it comes from
     chosen_from: list[str] | None = None
+    seeds: tuple[int, ...] = ()
 
     @property
     def is_trained(self) -> bool:
@@ -85,7 +86,6 @@ class Grid:
         self._check_settings_tables()
         self.rows = {spec.name: self._rows(spec.name) for spec in self.datasets}
         self._add_withheld()
-        _refuse_repeats("seed", file.seeds)
         _refuse_repeats("dataset", [spec.name for spec in self.datasets])
         _refuse_repeats("attack", [name for name, _ in attacks])
         if TRANSFER in self.attacks:
@@ -236,13 +236,15 @@ class Grid:
 
     def _rows(self, dataset: str) -> list[Entrant]:
         rows: list[Entrant] = []
+        count = 0
         for place, entry in enumerate(self.file.defenses):
             own = {"plugin": entry} if isinstance(entry, str) else dict(entry)
             family = place, entry_name(own).replace("{}", "")
             for row in self._expand(dataset, own):
                 for each in _by_epoch(row):
                     rows.append(dataclasses.replace(each, family=family) if each.sweep else each)
-                    if len(rows) * len(self.datasets) * len(self.file.seeds) > MAX_ROWS:
+                    count += len(self.datasets) * len(each.seeds)
+                    if count > MAX_ROWS:
                         raise BenchError(
                             f"the grid has more than {MAX_ROWS:,} rows over its datasets and seeds: split it"
                         )
@@ -261,6 +263,7 @@ class Grid:
             else None
         )
         is_given = given is not None
+        _refuse_repeats("seed", seeds := tuple(entry.seeds or self.file.seeds))
         plugin = entry.plugin or ("finetune" if is_given else name)
         own = self.file.dataset_settings.get(dataset, {}).get(plugin, {}) | own
         shared = self.file.training | entry.training
@@ -288,7 +291,8 @@ class Grid:
             reading = [
                 getattr(entry, key) or getattr(self.file, key) for key in ("label_map", "head", "prompt")
             ]
-            yield Entrant(named(name, choice), defense, training, sweep, None, *victim, *reading)
+            row = Entrant(named(name, choice), defense, training, sweep, None, *victim, *reading)
+            yield dataclasses.replace(row, seeds=seeds[:1] if is_given else seeds)
 
     def _victim(self, given: Any) -> str | BlackBox:
         if id(given) not in self._victims:
@@ -304,6 +308,7 @@ class _Entry:
     plugin: str = ""
     sweep: dict[str, list[Any]] = field(default_factory=dict)
     training: Toml = field(default_factory=dict)
+    seeds: list[int] = field(default_factory=list)
     checkpoint: str | None = None
     function: Any = None
     label_map: dict[str, Any] = field(default_factory=dict)

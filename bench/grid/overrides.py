@@ -52,7 +52,7 @@ def assign(table: Toml, values: Mapping[str, Any]) -> Toml:
                 f"a setting is named NAME.KEY, as in subspace.rank or grid.examples, not {path!r}"
             )
         if name == "grid":
-            table = table | {key: value}
+            table = (_without_own_seeds(table) if key == "seeds" else table) | {key: value}
         elif name.startswith("threats."):
             table = overlaid(table, {"threats": {name.removeprefix("threats."): {key: value}}})
         elif name in _SECTIONS:
@@ -60,6 +60,13 @@ def assign(table: Toml, values: Mapping[str, Any]) -> Toml:
         else:
             table = _assign_named(table, name, key, value)
     return table
+
+
+def _without_own_seeds(table: Toml) -> Toml:
+    def shared(entry: Any) -> Any:
+        return {key: entry[key] for key in entry if key != "seeds"} if isinstance(entry, dict) else entry
+
+    return table | {"defenses": list(map(shared, table.get("defenses", [])))}
 
 
 def _assign_named(table: Toml, name: str, key: str, value: Any) -> Toml:

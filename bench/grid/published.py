@@ -22,6 +22,8 @@ def grid_behind(table: Results, own: Toml, datasets: Sequence[str] | None = None
     trained = [row for row in table.rows if row.training]
     baseline = [row for row in trained if row.defense == table.baseline] or trained
     limits = dict(table.protocol)
+    # The user may have a copy of what the table names.
+    sources = {key: value for key, value in table.resource_settings.items() if key in RESOURCES.names()}
     setup = {
         "datasets": list(_datasets(table, [*own.get("datasets", []), *(datasets or [])], datasets)),
         "attacks": list(_attacks(table)),
@@ -35,7 +37,7 @@ def grid_behind(table: Results, own: Toml, datasets: Sequence[str] | None = None
         "transfer": TRANSFER in table.attacks,
         "meaning_check": "nli" in table.resources,
         "training": table.training or (baseline[0].training if baseline else {}),
-        "resources": table.resource_settings,
+        "resources": {key: value for key, value in table.resource_settings.items() if key not in sources},
         **{key: getattr(table, key) for key in ("split", "clean_margin", "published_tables")},
     }
     optional: Toml = {"baseline": table.baseline, "dev_examples": facts[0].dev_examples}
@@ -45,7 +47,7 @@ def grid_behind(table: Results, own: Toml, datasets: Sequence[str] | None = None
     setup |= {key: value for key, value in optional.items() if value is not None}
     guesses: Toml = {
         "defenses": [],
-        "resources": _hub_models(table),
+        "resources": _hub_models(table) | sources,
         "dataset_settings": _defense_settings(table),
     }
     if models := [each.model.name for each in facts if each.model and each.train_rows]:
@@ -63,7 +65,7 @@ def _datasets(table: Results, own: list[Any], chosen: Sequence[str] | None) -> I
         if given := [entry for entry in own if _is_source(entry, table) and _dataset_name(entry) == name]:
             yield given[0]
         elif name in DATASETS:
-            yield {"name": name, "max_length": facts.max_length, "editable": facts.editable}
+            yield {"name": name, **facts.model_dump(include={"max_length", "editable", "within"})}
         else:
             raise BenchError(
                 f"the table's dataset {name} is not built in: name its file with --datasets or --grid"

@@ -74,6 +74,7 @@ def _dataset(dataset: DatasetPlan) -> manifest.DatasetFacts:
         digest=task.sample_digest(prepared.sample),
         revision=prepared.data.revision,
         split=prepared.data.test_split if plan.grid.file.split == "test" else None,
+        within=dataset.spec.within,
         train_rows=len(prepared.data.train[:rows]) if dataset.trains else None,
         train_digest=prepared.training_data(rows).digest if dataset.trains else None,
         max_length=task.max_length,
@@ -105,10 +106,10 @@ def _goal(dataset: DatasetPlan) -> manifest.GoalFacts | None:
 def _resource_settings(plan: Plan) -> manifest.Settings:
     supplies = (each.supply for each in plan.stock.stocked.values())
     return {
-        f"{supply.resource.name}_{key}": value
+        f"{supply.resource.name}_{key}".removesuffix("_source"): value
         for supply in supplies
         for key, value in _shared_settings(supply).items()
-        if key != "source" and value is not None
+        if value is not None
     }
 
 

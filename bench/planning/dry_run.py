@@ -19,7 +19,8 @@ def describe_dry_run(plan: Plan) -> Iterator[str]:
     kinds = Counter(node.job.kind for node in nodes)
     yield f"\n{len(nodes):,} jobs: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
     yield f"Model {grid.file.model}, protocol {grid.protocol.name}" + ", needs a GPU" * grid.file.needs_gpu
-    yield f"Up to {grid.file.examples:,} examples, seeds {grid.file.seeds}"
+    seeds = sorted({seed for row in grid.all_rows for seed in row.seeds})
+    yield f"Up to {grid.file.examples:,} examples, seeds {seeds}"
     yield f"Training: {_listed(grid.training.stated())}"
     datasets_by_row: dict[tuple[str, str], list[str]] = {}
     for dataset, rows in grid.rows.items():

@@ -87,8 +87,8 @@ class Plan:
 class DatasetPlan:
     def __init__(self, plan: Plan, spec: DatasetSpec) -> None:
         self.plan, self.spec, self.grid = plan, spec, plan.grid
-        rows, seeds, size = self.grid.rows[spec.name], self.grid.file.seeds, self.grid.file.shard_size
-        self.entries = [(row, seed) for row in rows for seed in (seeds if row.is_trained else seeds[:1])]
+        rows, size = self.grid.rows[spec.name], self.grid.file.shard_size
+        self.entries = [(row, seed) for row in rows for seed in row.seeds]
         transfers = any(attack.surrogate() == "finetune" for attack in self.grid.attacks.values())
         self.trains = transfers or any(row.is_trained for row in rows)
         self.prepared = Prepared(self.grid, plan.finder, spec, self.trains)

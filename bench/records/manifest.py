@@ -74,6 +74,7 @@ class DatasetFacts(BaseModel):
     max_length: int
     editable: str
     split: str | None = None  # the source's own name for it
+    within: str | None = None  # the source's one split that was divided
     model: Named | None = None
     synonym_coverage: float | None = None
     goal: GoalFacts | None = None
@@ -135,7 +136,7 @@ class Setup(BaseModel):
     attacks: dict[str, AttackFacts]
     threats: dict[str, ThreatFacts] = {}
     training: Settings | None = None  # the grid's own
-    resource_settings: Settings = {}  # as in a grid's [resources], but for the sources
+    resource_settings: Settings = {}  # as in a grid's [resources], less the paths of files
 
 
 class RowFacts(BaseModel):

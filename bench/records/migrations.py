@@ -10,7 +10,7 @@ from .shards import Audit
 # Their records still merge with the published ones. tests/test_golden.py fails if an entry is missing.
 SAME_RESULTS_AS = {
     "11d69ef96ace4862e41256f7": "be5919ade3d84f0b30765b36",  # bert-attack
-    "0bc50adb99c41663222027b4": "25c6cf46b458f37f4d30a043",  # gbda
+    "988588c0d5639a9bd2baa484": "25c6cf46b458f37f4d30a043",  # gbda
     "dbb48817a795b54877314289": "37ec1a9ecf829c3eaec01e3b",  # textbugger
     "380d3147bc7457d82649e4a2": "352337a80430bfcfc05b3c7a",  # textfooler
     "26a748e998b6a094c95652d1": "7eac1a8d405ba2dbdd2f8612",  # textfooler-loose

@@ -66,6 +66,8 @@ def setup_notes(results: Results, boards: list[Board]) -> list[str]:
 def _split(results: Results, board: Board) -> str:
     if results.split == "dev":
         return "held out from the training rows, for choosing settings"
+    if board.facts.within:
+        return f"held out from the {board.facts.within} split"
     known = DATASETS.get(board.dataset)  # for results that did not record it
     name = board.facts.split or (known.test if known and list(known.labels) == board.facts.labels else None)
     return f"of the {name} split" if name else "of the data"

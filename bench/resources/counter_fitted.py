@@ -1,4 +1,4 @@
-"""The counter-fitted word vectors (Mrkšić et al. 2016, Apache-2.0), downloaded once and verified."""
+"""The counter-fitted word vectors (Mrkšić et al. 2016, Apache-2.0), and lists made from them."""
 
 import hashlib
 from pathlib import Path
@@ -15,15 +15,27 @@ BLOB_ID = "c3b88f0b560b1a695780a8d6090cdbf36e6a7f04"
 # For dry runs. Estimated from 65,713 words of 300 numbers, not measured.
 DOWNLOAD_MB = 70
 
+# Each word's 8 nearest within a distance of 0.7, as Zhou et al. 2021 listed them.
+LISTS_URL = (
+    "https://raw.githubusercontent.com/dugu9sword/dne/"
+    "b9f652c4b6609c0a62b91c88f21492b6edf348da/external_data/euc-top8-d0.7.json"
+)
+LISTS_SHA256 = "c2fcd11011761c24a48ac86c8d6774be185f037f765ce5a086033480814e1b2b"
+LISTS_MB = 3
+ALTERNATIVE = "give word vectors or a JSON neighbour table with --synonyms FILE"
+
+
+def fetch_lists() -> Path:
+    return fetch(LISTS_URL, "the counter-fitted neighbours", ALTERNATIVE, LISTS_SHA256)
+
 
 def fetch_vectors() -> Path:
-    alternative = "give word vectors or a JSON neighbour table with --synonyms FILE"
     for _ in range(2):  # the first may be a damaged copy in the cache
-        archive = fetch(URL, "the counter-fitted vectors", alternative, None)
+        archive = fetch(URL, "the counter-fitted vectors", ALTERNATIVE, None)
         if git_blob_id(archive) == BLOB_ID:  # a kind of hash that pooch cannot check
             return archive
         archive.unlink()
-    raise BenchError(f"the counter-fitted vectors do not match their checksum: try again, or {alternative}")
+    raise BenchError(f"the counter-fitted vectors do not match their checksum: try again, or {ALTERNATIVE}")
 
 
 def git_blob_id(path: Path) -> str:

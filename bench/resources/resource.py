@@ -67,7 +67,7 @@ class Resource(Plugin):
 
     def shared_settings(self, found: Found) -> dict[str, Any]:
         """The settings with which another run would get the same, wherever its files are."""
-        return self.settings()
+        return {key: value for key, value in self.settings().items() if key != "source"}
 
     def models(self) -> list[str]:
         """The pretrained models that it will ask for, so that all that are missing are named together."""

@@ -1,6 +1,7 @@
 """The thing under attack: a model behind its defense, or anything that answers for a text."""
 
 import typing
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -156,8 +157,10 @@ class Victim:
         for text, seed in cases:
             seeds.seed_globals("verdict", seed)
             rng = seeds.generator("verdict", seed)
-            votes = [self.logits([text], rng).argmax() for _ in range(VERDICT_DRAWS)]
-            classes.append(int(np.bincount(votes).argmax()))
+            votes: Counter[int] = Counter()
+            while votes.total() < VERDICT_DRAWS and 2 * max(votes.values(), default=0) <= VERDICT_DRAWS:
+                votes[int(self.logits([text], rng).argmax())] += 1
+            classes.append(max(sorted(votes), key=votes.__getitem__))
         return classes
 
     def _is_close(self, logits: np.ndarray) -> np.ndarray:

@@ -20,6 +20,11 @@ from ..word_vectors import MAX_NEIGHBOURS, MIN_COSINE, nearest_neighbours, read_
 TABLE_VERSION = 1
 
 DEMO_THESAURUS = Path(__file__).parents[2] / "data" / "demo" / "thesaurus.json"
+DOWNLOADS = {
+    "counter-fitted": ("the counter-fitted vectors, unless cached", counter_fitted.DOWNLOAD_MB),
+    "counter-fitted-8": ("the counter-fitted neighbours, unless cached", counter_fitted.LISTS_MB),
+}
+NAMES = (*DOWNLOADS, "demo")
 
 
 @register_resource("synonyms")
@@ -36,10 +41,7 @@ class Synonyms(Resource):
                 path, description = _cut(path, self.neighbours), f"{description}, cut to {self.neighbours}"
             return Asset.of_file(description, path)
 
-        if self.source != "counter-fitted":
-            return Found(get())
-        what = "the counter-fitted vectors, unless cached"
-        return Found(finder.download(what, counter_fitted.DOWNLOAD_MB, get))
+        return Found(finder.download(*DOWNLOADS[self.source], get) if self.source in DOWNLOADS else get())
 
     def load(self, site: Site) -> dict[str, list[str]]:
         return load_synonyms(site.path)
@@ -52,16 +54,19 @@ class Synonyms(Resource):
         return {word: table[word] for word in words if table.get(word)}
 
     def shared_settings(self, found: Found) -> dict[str, Any]:
-        return {"neighbours": _longest(found.file.path)} if found.file else {}
+        source = self.source if self.source in NAMES else None
+        return {"source": source, "neighbours": _longest(found.file.path)} if found.file else {}
 
 
 def prepare_synonyms(source: str) -> tuple[Path, str]:
-    """The neighbour table for "counter-fitted", "demo" or a file, and its description for a leaderboard.
+    """The neighbour table for one of NAMES or a file, and its description for a leaderboard.
 
     A file named *.json (or *.json.gz, *.json.zip) is a neighbour table; any other is word vectors as text.
     """
     if source == "demo":
         return DEMO_THESAURUS, "demo thesaurus (model-written)"
+    if source == "counter-fitted-8":
+        return counter_fitted.fetch_lists(), "counter-fitted-8 (up to 8 neighbours, from Zhou et al. 2021)"
     selection = f"top {MAX_NEIGHBOURS} neighbours with cosine >= {MIN_COSINE}"
     if source == "counter-fitted":
         table = _table_of(counter_fitted.BLOB_ID, counter_fitted.fetch_vectors)
@@ -70,7 +75,7 @@ def prepare_synonyms(source: str) -> tuple[Path, str]:
     file = Path(source).expanduser()
     if not file.is_file():
         raise BenchError(
-            f"no synonym file {source!r}: --synonyms takes counter-fitted, demo, "
+            f"no synonym file {source!r}: --synonyms takes {', '.join(NAMES)}, "
             "a file of word vectors or a JSON neighbour table"
         )
     if file.name.lower().endswith((".json", ".json.gz", ".json.zip")):
