@@ -13,7 +13,8 @@ from .errors import BenchError, unknown_name
 from .execution.estimate import describe_time
 from .execution.placement import Placement
 from .execution.run import run_grid
-from .grid.grid import Grid, resource_of
+from .grid.configured import resource_of
+from .grid.grid import Grid
 from .grid.overrides import assign, choose
 from .grid.published import grid_behind
 from .grid.reading import overlaid, read_grid

@@ -14,8 +14,9 @@ from bench.attacks.auto_synonym import AutoSynonym
 from bench.attacks.auto_typo import AutoTypo
 from bench.attacks.textfooler import TextFooler
 
+from bench.engine.arena import Arena
 from bench.engine.shard import attack_examples
-from bench.engine.target import Arena, Target
+from bench.engine.target import Target
 from bench.example import Fields
 from bench.models.tokens import Encoded
 from bench.plugins.attack import Attack

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from bench.engine.target import Arena
+from bench.engine.arena import Arena
 from bench.example import Example
 from bench.resources.bundle import Resources
 from bench.threat.builtin.rewrite import Rewrite

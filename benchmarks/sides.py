@@ -11,8 +11,8 @@ from unittest import mock
 
 import torch
 
+from bench.engine.arena import Arena
 from bench.engine.shard import IN_FLIGHT, attack_examples
-from bench.engine.target import Arena
 from bench.example import Example
 from bench.models.batching import Batcher
 from bench.models.classifier import Classifier

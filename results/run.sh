@@ -1,22 +1,29 @@
 #!/usr/bin/env bash
-# Reruns the published grids into runs/, and rewrites results/ from them. README.md says what data/ must hold.
+# Runs published grids into runs/, and writes their tables to results/, both under the current folder.
+# usage: results/run.sh [TABLE...] [-- OPTIONS FOR EACH bench run]
 set -euo pipefail
+grids=$(dirname "$0")/grids
 
-publish() {
-  bench report "runs/$1/summary.json" --out "results/$2" >/dev/null
-  rm "results/$2"/{report.html,leaderboard.{tex,csv,json}}
-}
-data=(--data-dir data --synonyms data/counter-fitted/neighbors.json.gz)
-
-bench run --grid cpu --datasets sst2 "${data[@]}"
-publish cpu sst2-cpu
-
-for grid in results/grids/*.toml; do
-  name=$(basename "$grid" .toml)
-  bench run --grid "$grid" "${data[@]}" --out "runs/$name"
-  publish "$name" "$name"
+tables=()
+while (($#)) && [[ $1 != -- ]]; do
+  tables+=("$1")
+  shift
 done
+shift || true
+if ((${#tables[@]} == 0)); then
+  tables=(sst2 sst2-attacks ag_news qnli toxicity {sst2,ag_news,qqp}-literature sst2-{ablation,rank,bert})
+fi
 
-bench spectrum runs/sst2-ablation --defense finetune --fresh 25
-mkdir -p results/sst2-spectrum
-cp runs/sst2-ablation/spectrum/* results/sst2-spectrum
+for name in "${tables[@]}"; do
+  if [[ $name == sst2-attacks && -d runs/sst2 && ! -d runs/$name ]]; then
+    cp -r runs/sst2 "runs/$name" # it has done the exact searches already
+  fi
+  bench run --grid "$grids/$name.toml" --out "runs/$name" "$@"
+  bench report "runs/$name/summary.json" --out "results/$name" >/dev/null
+  rm "results/$name"/{report.html,leaderboard.{tex,csv,json}}
+  if [[ $name == sst2-ablation ]]; then
+    bench spectrum "runs/$name" --defense finetune --fresh 25
+    mkdir -p results/sst2-spectrum
+    cp "runs/$name"/spectrum/* results/sst2-spectrum
+  fi
+done

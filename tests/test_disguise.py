@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bench
+from bench.engine.arena import Arena
 from bench.engine.shard import attack_examples
-from bench.engine.target import Arena
 from bench.example import Example
 from bench.render.data_files import export_records
 from bench.resources.bundle import Resources

@@ -9,9 +9,9 @@ from bench.attacks.textfooler import TextFooler
 from helpers import demo_examples
 
 import bench
+from bench.engine.arena import Arena
 from bench.engine.merging import merged, run_merged
 from bench.engine.shard import attack_examples
-from bench.engine.target import Arena
 from bench.example import Example
 from bench.threat.protocol import PROTOCOLS
 from bench.victims.victim import Victim

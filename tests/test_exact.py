@@ -12,15 +12,15 @@ from bench.attacks.auto_typo import AutoTypo
 from helpers import demo_examples, write
 
 import bench
-from bench import store
+from bench import seeds, store
+from bench.engine.arena import Arena
 from bench.engine.shard import attack_examples
-from bench.engine.target import Arena
 from bench.example import Example
 from bench.records.json_file import MANIFEST, as_json, read_json
 from bench.records.shards import result_path
 from bench.threat.builtin.synonym import Synonym
 from bench.threat.protocol import PROTOCOLS
-from bench.victims.victim import Victim
+from bench.victims.victim import VERDICT_DRAWS, Victim
 
 TABLE = {
     "film": ["movie", "picture", "reel"],
@@ -160,6 +160,14 @@ def test_a_random_victim_gets_no_proof(resources):
     rng = np.random.default_rng(0)
     records = search(resources, lambda texts: rng.normal([0, 9], 1, (len(texts), 2)), sentences(7, 8))
     assert {(each.outcome, each.safe_edits, each.exhausted) for each in records} == {("failed", 0, False)}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_verdict_that_stops_at_a_majority_is_that_of_all_the_draws(classes):
+    victim = Victim(lambda texts, rng: rng.normal(size=(len(texts), classes)), [("a text",)])
+    draws = [seeds.generator("verdict", seed).normal(size=(VERDICT_DRAWS, classes)) for seed in range(60)]
+    expected = [np.bincount(each.argmax(1)).argmax() for each in draws]
+    assert victim.verdicts([(("a text",), seed) for seed in range(60)]) == expected
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])

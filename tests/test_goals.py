@@ -17,6 +17,7 @@ from scipy.special import expit, softmax
 import bench
 from bench.cli import main
 from bench.errors import BenchError
+from bench.metrics.gate import PassMark
 from bench.threat.goal import Goal
 from bench.victims.threshold import Threshold, calibrated_cut
 
@@ -210,6 +211,12 @@ def test_the_gate_fails_a_regression_and_names_the_examples(attack, tmp_path):
 def test_a_search_with_nothing_to_follow_never_passes_the_gate(attack):
     with pytest.raises(BenchError, match="no conclusive figure"):
         attack([0, 1], lambda texts: [1] * len(texts), evade=1, fail_under=1)
+
+
+def test_a_dataset_with_no_result_never_passes_the_gate(run_tiny):
+    results = run_tiny().results
+    results.rows[0].cells.clear()
+    assert PassMark(1).shortfalls(results) == ["on demo, no attack has a result"]
 
 
 def test_the_guides_commands_run(tiny_checkpoint, tiny_base, tmp_path, monkeypatch, capsys):

@@ -50,6 +50,15 @@ def test_mistakes_get_one_line(options, message):
     assert "\n" not in str(caught.value)
 
 
+def test_a_row_has_its_own_seeds_unless_the_command_gives_some(run_tiny, tiny_grid, tmp_path):
+    rows = 'defenses = [{ plugin = "finetune", seeds = [4, 5] }, "logit-scaling"]'
+    grid = write(tmp_path / "seeds.toml", f'extends = "{tiny_grid}"\nseeds = [5]\n{rows}')
+    ran = [(row.defense, row.seed) for row in run_tiny(grid=grid).results.rows]
+    assert ran == [("finetune", 4), ("finetune", 5), ("logit-scaling", 5)]
+    for options in {"seeds": [7]}, {"settings": {"grid.seeds": [7]}}:
+        assert [row.seeds for row in Request.for_grid(grid, options).grid.all_rows] == [(7,), (7,)]
+
+
 def test_a_mistake_is_reported_before_ray_or_transformers_is_imported(tmp_path):
     _, err = bench_command(
         "run", "--grid", "cpu", "--defenses", "frelb", expect=2, cwd=tmp_path, PYTHONPROFILEIMPORTTIME=1

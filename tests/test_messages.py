@@ -95,11 +95,11 @@ def test_save_to_a_full_disk_leaves_no_folder(run_tiny, tmp_path, room):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_output_is_utf8_in_any_locale(tmp_path, encoding):
-    arguments = "report", ROOT / "results" / "sst2-cpu", "--out", tmp_path
+    arguments = "report", ROOT / "results" / "sst2-literature", "--out", tmp_path
     out, _ = bench_command(
         *arguments, PYTHONIOENCODING=encoding, LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0
     )
-    assert "44.3 (41–48)" in out
+    assert "≤ 64.7" in out
 
 
 def test_a_built_in_model_is_pinned_recorded_and_then_found_offline(monkeypatch):

@@ -192,6 +192,17 @@ def test_counter_fitted_is_downloaded_once(server):
     assert server.downloads == 1
 
 
+def test_the_short_lists_are_downloaded_once_and_checked(server, monkeypatch):
+    server.body = json.dumps(TABLE).encode()
+    server.length = len(server.body)
+    monkeypatch.setattr(counter_fitted, "LISTS_URL", f"http://127.0.0.1:{server.server_port}/lists.json")
+    with pytest.raises(BenchError, match="does not match its checksum"):
+        prepare_synonyms("counter-fitted-8")
+    monkeypatch.setattr(counter_fitted, "LISTS_SHA256", hashlib.sha256(server.body).hexdigest())
+    assert [load_synonyms(prepare_synonyms("counter-fitted-8")[0]) for _ in range(2)] == [TABLE] * 2
+    assert server.downloads == 2
+
+
 def test_damaged_download_is_replaced(server):
     counter_fitted.fetch_vectors().write_bytes(ARCHIVE[:50])
     assert counter_fitted.fetch_vectors().read_bytes() == ARCHIVE

@@ -12,8 +12,8 @@ from bench.attacks.textfooler import TextFooler
 from helpers import write
 
 import bench
+from bench.engine.arena import Arena
 from bench.engine.shard import attack_examples
-from bench.engine.target import Arena
 from bench.example import Example
 from bench.records.shards import Precision
 from bench.resources.bundle import Resources

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import batched, combinations, product
 
 from .. import seeds
-from ..engine.target import Arena
+from ..engine.arena import Arena
 from ..example import Fields
 from ..records.manifest import StoredRow
 from ..records.shards import Record

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..assets import Asset
-from ..engine.target import Arena
+from ..engine.arena import Arena
 from ..errors import BenchError, unknown_name
 from ..example import Fields, as_fields
 from ..jobs.base import Result, model_result_path

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..engine.arena import Arena
 from ..engine.merging import merged, run_merged
 from ..engine.shard import CHARACTERS_IN_FLIGHT, IN_FLIGHT
-from ..engine.target import Arena
 from ..errors import BenchError
 from ..example import as_fields
 from ..records.manifest import StoredRow

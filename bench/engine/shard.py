@@ -11,9 +11,10 @@ from ..records.shards import Record
 from ..registry.registry import describe_error
 from ..text import fields_of
 from ..threat.referee import Claim
+from .arena import Arena
 from .merging import merged, run_merged
 from .replay import Replay
-from .target import Arena, NotApplicable, OutOfQueries, Target
+from .target import NotApplicable, OutOfQueries, Target
 
 IN_FLIGHT = 256
 # A search holds a copy of its text for each word that it probes, so memory goes with the summed length.

@@ -2,10 +2,7 @@
 
 import copy
 import dataclasses
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Collection, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -14,69 +11,28 @@ from ..errors import BenchError, unknown_name
 from ..jobs.rules import Rules
 from ..plugins.attack import ATTACKS, Attack
 from ..plugins.defense import DEFENSES, Defense
-from ..records.manifest import TRANSFER, Sweep
+from ..records.manifest import TRANSFER
 from ..records.shards import REWRITE
-from ..registry.fingerprint import refuse_edited
-from ..registry.plugin import Plugin
 from ..registry.registry import Registry
 from ..registry.validation import validated
-from ..resources.resource import RESOURCES, Resource
-from ..threat.model import THREATS, ThreatModel
 from ..threat.protocol import PROTOCOLS, Protocol
 from ..threat.withheld import OFFERED, WITHHELD, whole
 from ..training.settings import CLEAN, LAST, TrainingSettings
-from ..victims.endpoint import HttpSettings
-from ..victims.kinds import resolve
-from ..victims.source import BlackBox
+from .configured import Configured
 from .overrides import entry_name
+from .rows import Entrant, RowReader, refuse_repeats, training_of
 from .schema import GridFile, Toml
-from .sweeps import choices, first_choice, named, swept
-
-MAX_ROWS = 20_000  # over all datasets and seeds
+from .sweeps import choices, named, swept
 
 
-@dataclass(frozen=True)
-class Entrant:
-    """A line of one dataset's table: a defense to train, an existing checkpoint, or another victim."""
-
-    name: str
-    defense: Defense
-    training: TrainingSettings
-    sweep: Sweep | None = None
-    epoch: int | None = None
-    checkpoint: str | None = None
-    source: BlackBox | None = None
-    label_map: dict[str, Any] = field(default_factory=dict)
-    head: str | None = None
-    prompt: str | None = None
-    family: tuple[int, str] | None = None  # in a sweep, the place and name of the entry that it comes from
-    chosen_from: list[str] | None = None
-    seeds: tuple[int, ...] = ()
-
-    @property
-    def is_trained(self) -> bool:
-        return self.checkpoint is None and self.source is None
-
-    @property
-    def own_model(self) -> str | None:
-        """The user's classifier that it is, or starts from."""
-        return self.training.start_from if self.is_trained else self.checkpoint
-
-
-class Grid:
+class Grid(Configured):
     def __init__(self, name: str, table: Toml) -> None:
         self.name, self.table = name, table
-        self._unedited = cache(_unedited)
-        self.file = file = validated(GridFile, table, "grid")
+        super().__init__(file := validated(GridFile, table, "grid"))
         for key in ("datasets", "defenses", "attacks", "seeds"):
             if not getattr(file, key):
                 raise BenchError(f"the grid has no {key}")
-        self.training = _training(first_choice(TrainingSettings, file.training))
-        self._http = validated(HttpSettings, file.http, "http")
-        self._victims: dict[int, str | BlackBox] = {}  # by the id of what the user gave
-        self._resource_settings = _by_resource(file.resources)
-        for resource in self._resource_settings:
-            self.resource(resource)
+        self.training = training_of(file.training)
         self.protocol = self._protocol()
         self.datasets = [self._dataset(entry) for entry in file.datasets]
         attacks = [each for entry in file.attacks for each in self._attacks(entry)]
@@ -84,10 +40,11 @@ class Grid:
         for threat in {*file.threats, *(attack.threat for attack in self.attacks.values())}:
             self.threat(threat)
         self._check_settings_tables()
-        self.rows = {spec.name: self._rows(spec.name) for spec in self.datasets}
+        reader = RowReader(self)
+        self.rows = {spec.name: reader.read(spec.name) for spec in self.datasets}
         self._add_withheld()
-        _refuse_repeats("dataset", [spec.name for spec in self.datasets])
-        _refuse_repeats("attack", [name for name, _ in attacks])
+        refuse_repeats("dataset", [spec.name for spec in self.datasets])
+        refuse_repeats("attack", [name for name, _ in attacks])
         if TRANSFER in self.attacks:
             raise BenchError(f"an attack cannot be named {TRANSFER!r}")
 
@@ -116,7 +73,7 @@ class Grid:
         )
         start = rows.index(sweep[0])
         rows[start : start + len(sweep)] = [kept]
-        _refuse_repeats("row", [row.name for row in rows])
+        refuse_repeats("row", [row.name for row in rows])
 
     def pair_attacks(self, give_labels: Collection[bool]) -> None:
         """Adds the attacks for the models that give only labels, and drops those that then fit no row."""
@@ -131,12 +88,6 @@ class Grid:
 
     def model_of(self, row: Entrant) -> str:
         return row.own_model or self.file.model
-
-    def plugin[Kind: Plugin](self, registry: Registry[Kind], name: str, own: Toml | None = None) -> Kind:
-        """A plugin with the grid's settings for it, and then `own`."""
-        cls, variant = self._unedited(registry, name), name.partition(":")[2]
-        values = first_choice(cls, self._settings(name) | (own or {}))
-        return validated(cls, values | ({"variant": variant} if variant else {}), name)
 
     def augmenting_attack(self, defense: Defense) -> Attack | None:
         """The defense's training attack. Like the defense, it is kept from the withheld edits."""
@@ -163,13 +114,6 @@ class Grid:
             names.append(whole(attack.threat))
         return list(dict.fromkeys(names))
 
-    def resource(self, name: str) -> Resource:
-        return validated(self._unedited(RESOURCES, name), self._resource_settings.get(name, {}), name)
-
-    def threat(self, name: str) -> ThreatModel:
-        name = whole(name)
-        return validated(self._unedited(THREATS, name), self.file.threats.get(name, {}), f"threats.{name}")
-
     def rules(self, threat: str) -> Rules:
         """What an attack that names this threat model is held to."""
         return Rules(self.protocol, {threat: self.threat(threat)} if self.protocol.applies(threat) else {})
@@ -192,15 +136,12 @@ class Grid:
         values |= self.file.settings.get(own.get("name", base.name), {}) | own
         return validated(DatasetSpec, values, "dataset")
 
-    def _settings(self, plugin: str) -> Toml:
-        return self.file.settings.get(plugin.partition(":")[0], {}) | self.file.settings.get(plugin, {})
-
     def _attacks(self, entry: str | Toml) -> Iterator[tuple[str, Attack]]:
         own = {} if isinstance(entry, str) else {key: value for key, value in entry.items() if key != "name"}
         name = entry_name(entry)
         plugin = str(own.pop("plugin", name))
         is_withheld, plugin = plugin.endswith(WITHHELD), plugin.removesuffix(WITHHELD)
-        for choice in choices(name, swept(ATTACKS.get(plugin), self._settings(plugin) | own)):
+        for choice in choices(name, swept(ATTACKS.get(plugin), self.settings_of(plugin) | own)):
             attack = self.plugin(ATTACKS, plugin, own | choice)
             if is_withheld and not self.threat(attack.threat).ranked_at:
                 raise BenchError(
@@ -234,131 +175,9 @@ class Grid:
             for defense, own in by_defense.items():
                 self.plugin(DEFENSES, defense, own)
 
-    def _rows(self, dataset: str) -> list[Entrant]:
-        rows: list[Entrant] = []
-        count = 0
-        for place, entry in enumerate(self.file.defenses):
-            own = {"plugin": entry} if isinstance(entry, str) else dict(entry)
-            family = place, entry_name(own).replace("{}", "")
-            for row in self._expand(dataset, own):
-                for each in _by_epoch(row):
-                    rows.append(dataclasses.replace(each, family=family) if each.sweep else each)
-                    count += len(self.datasets) * len(each.seeds)
-                    if count > MAX_ROWS:
-                        raise BenchError(
-                            f"the grid has more than {MAX_ROWS:,} rows over its datasets and seeds: split it"
-                        )
-        _refuse_repeats("row", [row.name for row in rows])
-        return rows
-
-    def _expand(self, dataset: str, own: Toml) -> Iterator[Entrant]:
-        name = entry_name(own)
-        if not name:
-            raise BenchError("a table in `defenses` needs a `plugin`, or a `name` and a `checkpoint`")
-        common = {key: own.pop(key) for key in list(own) if key in _Entry.__annotations__}
-        entry = validated(_Entry, common, name)
-        given = (
-            self._victim(common.get("function", common.get("checkpoint")))
-            if common.keys() & {"function", "checkpoint"}
-            else None
-        )
-        is_given = given is not None
-        _refuse_repeats("seed", seeds := tuple(entry.seeds or self.file.seeds))
-        plugin = entry.plugin or ("finetune" if is_given else name)
-        own = self.file.dataset_settings.get(dataset, {}).get(plugin, {}) | own
-        shared = self.file.training | entry.training
-        by_training = {} if is_given else swept(TrainingSettings, shared)
-        by_defense = swept(DEFENSES.get(plugin), self._settings(plugin) | own) | entry.sweep
-        # A defense may have a setting of the same name as one of training.
-        labels = {f"training.{key}" if key in by_defense else key: key for key in by_training}
-        for choice in choices(name, by_defense | {label: by_training[key] for label, key in labels.items()}):
-            defense = self.plugin(DEFENSES, plugin, own | {key: choice[key] for key in by_defense})
-            changes = {key: choice[label] for label, key in labels.items()}
-            training = _training(first_choice(TrainingSettings, shared | changes))
-            acts_only_at_inference = plugin == "finetune" or defense.acts_at_inference()
-            if is_given and (type(defense).build is not Defense.build or not acts_only_at_inference):
-                raise BenchError(
-                    f"{name}: an existing checkpoint takes only a defense that acts at inference. "
-                    "To train it further, name it as training.start_from"
-                )
-            sweep = None
-            if choice:
-                *others, (key, value) = choice.items()
-                sweep = Sweep(series=named(name, dict(others)).replace("{}", ""), setting=key, value=value)
-            if isinstance(given, BlackBox) and defense.has_own_predict():
-                raise BenchError(f"{name}: {plugin} needs a checkpoint, since it calls the model itself")
-            victim = (None, given) if isinstance(given, BlackBox) else (given, None)
-            reading = [
-                getattr(entry, key) or getattr(self.file, key) for key in ("label_map", "head", "prompt")
-            ]
-            row = Entrant(named(name, choice), defense, training, sweep, None, *victim, *reading)
-            yield dataclasses.replace(row, seeds=seeds[:1] if is_given else seeds)
-
-    def _victim(self, given: Any) -> str | BlackBox:
-        if id(given) not in self._victims:
-            self._victims[id(given)] = resolve(given, self._http)
-        return self._victims[id(given)]
-
-
-@dataclass
-class _Entry:
-    """The keys of a table in `defenses` that are not the defense's own settings."""
-
-    name: str = ""
-    plugin: str = ""
-    sweep: dict[str, list[Any]] = field(default_factory=dict)
-    training: Toml = field(default_factory=dict)
-    seeds: list[int] = field(default_factory=list)
-    checkpoint: str | None = None
-    function: Any = None
-    label_map: dict[str, Any] = field(default_factory=dict)
-    head: str | None = None
-    prompt: str | None = None
-
-
-def _training(values: Toml) -> TrainingSettings:
-    return validated(TrainingSettings, values, "training")
-
 
 def _held_to(attack: Attack, part: str) -> Attack:
     """A copy that may make only one part of its threat model's edits."""
     held = copy.copy(attack)
     vars(held)["threat"] = attack.threat + part
     return held
-
-
-def _unedited(registry: Registry[Any], name: str) -> Any:
-    refuse_edited(cls := registry.get(name))
-    return cls
-
-
-def resource_of(key: str) -> str | None:
-    """The key NAME is a resource's `source`, and NAME_KEY any other of its settings."""
-    owners = [name for name in RESOURCES.names() if f"{key}_".startswith(f"{name}_")]
-    return max(owners, key=len, default=None)
-
-
-def _by_resource(table: Toml) -> dict[str, Toml]:
-    settings: dict[str, Toml] = {}
-    for key, value in table.items():
-        if not (owner := resource_of(key)):
-            raise unknown_name("resource", key, RESOURCES.names())
-        settings.setdefault(owner, {})[key[len(owner) + 1 :] or "source"] = value
-    return settings
-
-
-def _by_epoch(row: Entrant) -> Iterator[Entrant]:
-    if not (row.is_trained and row.training.score_epochs):
-        yield row
-        return
-    for epoch in range(1, row.training.epochs + 1):
-        sweep = Sweep(series=row.name, setting="epoch", value=epoch)
-        yield dataclasses.replace(row, name=f"{row.name} epoch={epoch}", sweep=sweep, epoch=epoch)
-
-
-def _refuse_repeats(kind: str, names: Iterable[Any]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise BenchError(
-                f"the grid has the {kind} {name!r} more than once: drop one, or give each its own name"
-            )

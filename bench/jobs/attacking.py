@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..assets import Asset
+from ..engine.arena import Arena
 from ..engine.replay import Replay
 from ..engine.shard import attack_examples
-from ..engine.target import Arena
 from ..example import Example
 from ..plugins.attack import Attack
 from ..records.shards import JobResult, Precision, read_records

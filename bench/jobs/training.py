@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from .. import store
 from ..assets import Asset
+from ..engine.arena import Arena
 from ..engine.shard import attack_examples
-from ..engine.target import Arena
 from ..errors import BenchError
 from ..example import Example, Fields
 from ..models.classifier import Classifier

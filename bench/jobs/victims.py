@@ -128,6 +128,5 @@ def _keep_one_output(model: Classifier, output: int) -> None:
     for parameter in model.head.parameters():
         parameter.data = torch.stack([torch.zeros_like(parameter[output]), parameter.data[output]])
     config = model.hf.config
-    name = config.id2label[output]
-    config.id2label = dict(enumerate(head_classes(None if name.startswith("LABEL_") else name)))
+    config.id2label = dict(enumerate(head_classes(config.id2label[output])))
     config.problem_type, model.hf.num_labels = "single_label_classification", 2

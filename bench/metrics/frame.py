@@ -60,18 +60,16 @@ def _row(results: Results, main: Board, boards: list[Board], name: str) -> dict[
         **_estimate("worst_case", score.worst_case),
         "worst_case_at_most": score.worst_case_at_most,
         "p_baseline": _p_baseline(main, name, None),
-        "p_next": to_next.p if to_next else None,
-        "tied_with_next": to_next.tied if to_next else None,
+        "p_next": to_next.lead.p if to_next else None,
+        "tied_with_next": to_next.lead.is_tie if to_next else None,
         "train_seconds": score.train_seconds,
         "errors": sum(own.count(ERROR) for _, own in scores),
         "flags": ", ".join(dict.fromkeys(flag.label for flag in flags)),
     }
     if main.facts.goal and (audits := [each.audit for each in score.rows if each.audit]):
-        others = sum(each.other_rows for each in audits)
+        flagged, others = score.false_positives
         row["threshold"] = audits[0].threshold if len(audits) == 1 else None
-        row["false_positives"] = (
-            100 * sum(each.false_positives for each in audits) / others if others else None
-        )
+        row["false_positives"] = 100 * flagged / others if others else None
     if main.has_meaning_check and not main.has_gate:
         row |= _estimate("worst_case_without_contradictions", score.worst_case_by_meaning)
     for board, own in scores:
@@ -98,7 +96,9 @@ def _under_threat(board: Board, score: DefenseScore) -> dict[str, Any]:
 
 
 def _p_baseline(board: Board, name: str, attack: str | None) -> float | None:
-    return next((each.p for each in board.comparisons if each[:3] == (name, board.baseline, attack)), None)
+    return next(
+        (each.lead.p for each in board.comparisons if each[:3] == (name, board.baseline, attack)), None
+    )
 
 
 def _estimate(name: str, estimate: Estimate | None) -> dict[str, Any]:

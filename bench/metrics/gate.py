@@ -8,8 +8,8 @@ from scipy.stats import fisher_exact
 
 from ..records.loaded import Results
 from ..threat.withheld import WITHHELD
-from .ranking import Board, make_boards
-from .statistics import ALPHA, holm, paired_p
+from .ranking import Board, grouped, make_boards
+from .statistics import ALPHA, Difference, corrected, paired
 
 
 class Shift(NamedTuple):
@@ -17,8 +17,7 @@ class Shift(NamedTuple):
 
     row: str
     measure: str
-    difference: float  # in points
-    p: float  # after Holm's correction over all the changes of the dataset
+    lead: Difference  # its p is corrected over all the changes of the dataset
     worse: list[int]  # the ids of the examples that survive more often on the baseline
 
 
@@ -43,9 +42,9 @@ def changes(boards: list[Board]) -> list[Shift]:
         for name in first.grid_order:
             if name != first.baseline and before is not None and (after := hits[name]) is not None:
                 worse = board.example_ids[after.mean(0) < before.mean(0)].tolist()
-                difference = 100 * float(after.mean() - before.mean())
-                found.append(Shift(name, measure, difference, paired_p([(after, before)]), worse))
-    return [each._replace(p=p) for each, p in zip(found, holm([each.p for each in found]), strict=True)]
+                found.append(Shift(name, measure, paired([(after, before)]), worse))
+    leads = corrected([each.lead for each in found])
+    return [each._replace(lead=lead) for each, lead in zip(found, leads, strict=True)]
 
 
 class PassMark(NamedTuple):
@@ -55,12 +54,14 @@ class PassMark(NamedTuple):
     def shortfalls(self, results: Results) -> list[str]:
         if self.floor is None and not self.forbids_regression:
             return []
-        boards = make_boards(results)
-        groups = [[each for each in boards if each.dataset == name] for name in results.datasets]
-        return [f"on {group[0].dataset}, {each}" for group in groups for each in self._on_dataset(group)]
+        groups = grouped(make_boards(results), "dataset")
+        return [f"on {name}, {each}" for name in results.datasets for each in self._on_dataset(groups[name])]
 
     def _on_dataset(self, boards: list[Board]) -> Iterator[str]:
         """A missing figure never passes, since a search that could not run is no evidence."""
+        if not boards:
+            yield "no attack has a result"
+            return
         yield from self._false_positives(boards[0])
         for measure, hits in measures(boards):
             for name, own in hits.items():
@@ -70,21 +71,17 @@ class PassMark(NamedTuple):
                 elif self.floor and not is_reference and 100 * own.sum() < self.floor * own.size:
                     yield f"{name} has {100 * own.mean():.1f}% under {measure}, less than {self.floor:g}%"
         for each in changes(boards) if self.forbids_regression else ():
-            if each.difference < 0 and each.p < ALPHA:
+            if each.lead.value < 0 and not each.lead.is_tie:
                 yield (
-                    f"{each.row} is {-each.difference:.1f} points worse than {boards[0].baseline} "
-                    f"({each.measure}, p = {each.p:.2g})"
+                    f"{each.row} is {-each.lead.value:.1f} points worse than {boards[0].baseline} "
+                    f"({each.measure}, p = {each.lead.p:.2g})"
                 )
 
     def _false_positives(self, board: Board) -> Iterator[str]:
         """Recall alone would pass a filter that flags everything."""
         counts = {}
         for name, score in board.scores.items():
-            audits = [row.audit for row in score.rows if row.audit]
-            flagged, rows = (
-                sum(each.false_positives for each in audits),
-                sum(each.other_rows for each in audits),
-            )
+            flagged, rows = score.false_positives
             counts[name] = [flagged, rows - flagged]
         before = counts.pop(board.baseline or "", None) if self.forbids_regression else None
         for name, own in counts.items():

@@ -12,7 +12,7 @@ from ..records.loaded import Results, Row
 from ..records.outcomes import UNKNOWN
 from ..records.shards import REWRITE
 from .scores import INAPPLICABLE, INCOMPLETE, INCONCLUSIVE, NOT_RUN, DefenseScore, Scope
-from .statistics import ALPHA, Estimate, holm, mean_estimate, paired_p
+from .statistics import Difference, Estimate, corrected, mean_estimate, paired
 
 ROUNDING = 1e-9
 MAX_EDIT_COLUMNS = 3
@@ -23,12 +23,7 @@ class Comparison(NamedTuple):
     first: str
     second: str
     attack: str | None  # None for the measure that is ranked
-    difference: float  # in points
-    p: float  # after Holm's correction
-
-    @property
-    def tied(self) -> bool:
-        return self.p >= ALPHA
+    lead: Difference  # its p is corrected for the number of tests
 
 
 class Board:
@@ -201,13 +196,12 @@ def _ranked(
     pairs = [(name, baseline) for name in order if name != baseline] if baseline and baseline in order else []
     asked = {frozenset(pair): pair for pair in [*pairwise(order), *pairs]}
     asked = {frozenset(pair): pair for pair in pairs} | asked
-    test = cache(partial(_test, boards))
+    test = cache(partial(compare, boards))
     while True:
         questions: list[Question] = [*((*pair, None) for pair in asked.values()), *others]
-        answers = [test(*question) for question in questions]
-        corrected = zip(questions, answers, holm([p for _, p in answers]), strict=True)
-        comparisons = [Comparison(*question, difference, p) for question, (difference, _), p in corrected]
-        parted = {frozenset(each[:2]) for each in comparisons if not each.tied}
+        leads = corrected([test(*question) for question in questions])
+        comparisons = [Comparison(*question, lead) for question, lead in zip(questions, leads, strict=True)]
+        parted = {frozenset(each[:2]) for each in comparisons if not each.lead.is_tie}
         ranks, first = dict.fromkeys(order[:1], 1), 0
         for at, (above, name) in enumerate(pairwise(order), 1):
             asked.setdefault(frozenset((order[first], name)), (order[first], name))
@@ -218,11 +212,10 @@ def _ranked(
             return ranks, comparisons
 
 
-def _test(boards: list[Board], first: str, second: str, attack: str | None) -> tuple[float, float]:
-    """The difference in points, and its p-value."""
+def compare(boards: list[Board], first: str, second: str, attack: str | None) -> Difference:
     pairs = []
     for board in boards:
         ours, theirs = (board.scores[name].survived_under(attack) for name in (first, second))
         assert ours is not None and theirs is not None
         pairs.append((ours, theirs))
-    return 100 * sum(float(a.mean() - b.mean()) for a, b in pairs) / len(pairs), paired_p(pairs)
+    return paired(pairs)

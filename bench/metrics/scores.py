@@ -142,6 +142,12 @@ class DefenseScore:
         return all(row.audit is not None for row in self.rows)
 
     @property
+    def false_positives(self) -> tuple[int, int]:
+        """Over its seeds, the rows of other classes that it flags, and all of those rows."""
+        audits = [row.audit for row in self.rows if row.audit]
+        return sum(each.false_positives for each in audits), sum(each.other_rows for each in audits)
+
+    @property
     def transferred(self) -> set[str] | None:
         """The attacks whose texts were replayed against every seed, if any were."""
         replayed = [row for row in self.rows if TRANSFER in row.cells.keys() & self.attacks]

@@ -23,6 +23,19 @@ class Estimate(NamedTuple):
     spread: float | None = None  # the standard deviation over seeds
 
 
+class Difference(NamedTuple):
+    """A lead and its 95% interval, in points, with the two-sided p-value for no lead at all."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+
+    @property
+    def is_tie(self) -> bool:
+        return self.p >= ALPHA
+
+
 class _Variance(NamedTuple):
     value: float
     freedom: float
@@ -60,19 +73,30 @@ def mean_estimate(parts: Sequence[Estimate]) -> Estimate:
     return Estimate(value, value - below, value + above)
 
 
-def paired_p(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
-    """The two-sided p-value for no difference between two rows, given one pair of matrices per dataset."""
-    if len(pairs) == 1 and all(len(hits) == 1 for hits in pairs[0]):
-        return _mcnemar(pairs[0][0][0], pairs[0][1][0])
-    difference, variances = 0.0, []
+def paired(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> Difference:
+    """The mean lead of one row over another, given one pair of matrices per dataset."""
+    value = sum(float(first.mean() - second.mean()) for first, second in pairs) / len(pairs)
+    variances = []
     for first, second in pairs:
         by_example = first.mean(axis=0) - second.mean(axis=0)
-        difference += float(by_example.mean())
         variances += [_variance_of_mean(by_example), *_seed_variances(first, second)]
     variance = _total(variances)
-    if variance.value == 0:  # every example and seed says the same, so only their number is evidence
-        return _mcnemar(*(np.concatenate([pair[side][0] for pair in pairs]) for side in (0, 1)))
-    return float(2 * special.stdtr(variance.freedom, -abs(difference) / math.sqrt(variance.value)))
+    is_one_seed = len(pairs) == 1 and all(len(hits) == 1 for hits in pairs[0])
+    # Where every example and seed says the same, only their number is evidence.
+    if is_one_seed or variance.value == 0:
+        low, high, p = _discordant(*(np.concatenate([pair[side][0] for pair in pairs]) for side in (0, 1)))
+    else:
+        error = math.sqrt(variance.value) / len(pairs)
+        reach = error * float(special.stdtrit(variance.freedom, 1 - ALPHA / 2))
+        low, high = value - reach, value + reach
+        p = float(2 * special.stdtr(variance.freedom, -abs(value) / error))
+    return Difference(100 * value, 100 * max(-1, min(low, value)), 100 * min(1, max(high, value)), p)
+
+
+def corrected(differences: Sequence[Difference]) -> list[Difference]:
+    """Their p-values are corrected together. Each interval still stands for itself."""
+    p_values = holm([each.p for each in differences])
+    return [each._replace(p=p) for each, p in zip(differences, p_values, strict=True)]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -83,9 +107,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, value) for value in corrected.tolist()]
 
 
-def _mcnemar(first: np.ndarray, second: np.ndarray) -> float:
-    wins, losses = int((first & ~second).sum()), int((second & ~first).sum())
-    return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+def _discordant(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+    """Bonett and Price's interval, which has a width even if no example differs, and McNemar's exact p."""
+    wins, losses, size = int((first & ~second).sum()), int((second & ~first).sum()), len(first) + 2
+    middle = (wins - losses) / size
+    reach = float(special.ndtri(1 - ALPHA / 2)) * math.sqrt(((wins + losses + 2) / size - middle**2) / size)
+    p = float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+    return middle - reach, middle + reach, p
 
 
 def _seed_variances(first: np.ndarray, second: np.ndarray) -> list[_Variance]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import store
 from ..errors import BenchError
-from ..grid.grid import Entrant
+from ..grid.rows import Entrant
 from ..jobs.base import Node
 from ..jobs.rules import Rules
 from ..jobs.training import Sparring, TrainJob

@@ -9,7 +9,8 @@ from ..data.catalog import DatasetSpec, fold, local_path
 from ..data.load import Dataset, absent_classes, load_dataset
 from ..errors import BenchError, unknown_name
 from ..example import Example, Fields
-from ..grid.grid import Entrant, Grid
+from ..grid.grid import Grid
+from ..grid.rows import Entrant
 from ..jobs.victims import Task
 from ..records.shards import Splits
 from ..resources.finder import Finder

@@ -16,7 +16,7 @@ from ..data.catalog import DatasetSpec, fold
 from ..data.load import Dataset
 from ..errors import BenchError, FatalError, unknown_name
 from ..example import Fields
-from ..grid.grid import Entrant
+from ..grid.rows import Entrant
 from ..jobs.workspace import Workspace
 from ..registry.registry import describe_error
 from ..resources.finder import Finder
@@ -87,8 +87,8 @@ def _classifier(row: Entrant, model: Asset, config: dict[str, Any], data: Datase
     if len(names) > 1 and wanted not in names:
         raise unknown_name(f"head of {row.name}", str(wanted), names)
     head = names.index(str(wanted)) if len(names) > 1 else 0
-    classes = head_classes(None if names[head].startswith("LABEL_") else names[head])
-    return OwnModel(_one_score(classes, row, data), model, head, is_raw=kind == "regression")
+    pairing = _one_score(head_classes(names[head]), row, data)
+    return OwnModel(pairing, model, head, is_raw=kind == "regression")
 
 
 def _one_score(classes: Sequence[str], row: Entrant, data: Dataset) -> GivenModel:

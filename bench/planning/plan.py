@@ -8,7 +8,8 @@ from typing import Any
 from .. import store
 from ..data.catalog import DatasetSpec
 from ..errors import BenchError
-from ..grid.grid import Entrant, Grid
+from ..grid.grid import Grid
+from ..grid.rows import Entrant
 from ..jobs.attacking import AttackJob, Shard, TransferJob
 from ..jobs.audit import AuditJob
 from ..jobs.base import Job, Node

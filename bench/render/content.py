@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..metrics.ranking import Board
-from ..metrics.statistics import Estimate
+from ..metrics.statistics import Difference, Estimate
 
 NOTHING = "–"
 UNDEFINED = "n/a"
@@ -59,6 +59,10 @@ def accuracy(estimate: Estimate | None, missing: str = NOTHING, interval: bool =
         return number(estimate.value)
     spread = "" if estimate.spread is None else f" ± {estimate.spread:.1f}"
     return f"{estimate.value:.1f}{spread} ({estimate.low:.1f}–{estimate.high:.1f})"
+
+
+def points(lead: Difference) -> str:
+    return f"{lead.value:+z.1f} ({lead.low:+z.1f} to {lead.high:+z.1f})"
 
 
 def upper_limit(value: float | None, missing: str = NOTHING) -> str:

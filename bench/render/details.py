@@ -4,7 +4,7 @@ from ..metrics.columns import COLUMNS
 from ..metrics.ranking import Board, Comparison
 from ..metrics.scores import COMPLETE, INCONCLUSIVE
 from ..records.manifest import TRANSFER
-from .content import NOTHING, Table, accuracy, measure_name, number, p_value, upper_limit
+from .content import NOTHING, Table, accuracy, measure_name, number, p_value, points, upper_limit
 
 
 def detail_tables(boards: list[Board]) -> list[Table]:
@@ -41,13 +41,13 @@ def query_table(boards: list[Board]) -> Table:
 def comparison_table(comparisons: list[tuple[Board, list[Comparison]]], scope: str) -> Table:
     rows = []
     for board, item in ((board, item) for board, items in comparisons for item in items):
-        p, points = p_value(item.p), f"{item.difference:+.1f}"
-        verdict = "tied" if item.tied else "better" if item.difference > 0 else "worse"
-        rows.append([item.first, item.second, measure_name(board, item.attack), points, p, verdict])
+        lead, measure = item.lead, measure_name(board, item.attack)
+        verdict = "tied" if lead.is_tie else "better" if lead.value > 0 else "worse"
+        rows.append([item.first, item.second, measure, points(lead), p_value(lead.p), verdict])
     columns = ["Defense", "Against", "Measure", "Difference", "p", "Verdict"]
     note = (
-        "Differences are in points. Each p is two-sided, and corrected by Holm's method for the number of "
-        "tests behind its leaderboard. Tied means that p is 0.05 or more."
+        "Differences are in points, each with its own 95% interval. Each p is two-sided, and corrected by "
+        "Holm's method for the number of tests behind its leaderboard. Tied means that p is 0.05 or more."
     )
     return Table(f"Paired tests {scope}", columns, rows, 3, notes=[note])
 

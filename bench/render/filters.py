@@ -4,7 +4,7 @@ from collections import Counter
 
 from ..metrics.gate import changes
 from ..metrics.ranking import Board
-from .content import NOTHING, Table, p_value
+from .content import NOTHING, Table, p_value, points
 
 MAX_IDS = 12
 
@@ -47,21 +47,15 @@ def _findings_table(board: Board, attack: str) -> Table:
 def _change_table(boards: list[Board]) -> Table:
     first, rows = boards[0], []
     for each in changes(boards) if first.has_given_baseline else ():
-        ids = ", ".join(map(str, each.worse[:MAX_IDS])) + f" and {len(each.worse) - MAX_IDS:,} more" * bool(
-            each.worse[MAX_IDS:]
-        )
-        rows.append(
-            [
-                each.row,
-                each.measure,
-                f"{each.difference:+.1f}",
-                p_value(each.p),
-                f"ids {ids}" if ids else "none",
-            ]
-        )
+        rows.append([each.row, each.measure, points(each.lead), p_value(each.lead.p), _ids(each.worse)])
     note = (
-        "Differences are in points, and each p is that of a paired test, corrected for this table's size. "
-        "An id is a row's number in the data, from 0. leaderboard.csv lists them all."
+        "Differences are in points, with 95% intervals. Each p is that of a paired test, corrected for this "
+        "table's size. An id is a row's number in the data, from 0. leaderboard.csv lists them all."
     )
     columns = ["Defense", "Measure", "Difference", "p", "Examples that got worse"]
     return Table(f"Changes from {first.baseline} on {first.dataset}", columns, rows, 2, notes=[note])
+
+
+def _ids(ids: list[int]) -> str:
+    rest = f" and {len(ids) - MAX_IDS:,} more" if len(ids) > MAX_IDS else ""
+    return f"ids {', '.join(map(str, ids[:MAX_IDS]))}{rest}" if ids else "none"

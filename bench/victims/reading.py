@@ -154,7 +154,8 @@ def _filled(table: np.ndarray) -> np.ndarray:
 
 def head_classes(head: str | None) -> tuple[str, str]:
     """The two classes of one score."""
-    return (f"not {head}", head) if head and head != ARGMAX and not head.isdigit() else ("0", "1")
+    is_named = head and head != ARGMAX and not head.removeprefix("LABEL_").isdigit()
+    return (f"not {head}", str(head)) if is_named else ("0", "1")
 
 
 def multi_label_refusal(name: str, heads: Sequence[str]) -> BenchError:

@@ -34,6 +34,18 @@ def test_a_folder_reports_on_test_if_it_is_labelled(load, write, tmp_path, test_
     assert (origins(dataset.train), origins(dataset.test)) == ({"train"}, {used})
 
 
+def test_within_divides_one_split_in_the_same_way_for_training_and_for_attacks(load, write, tmp_path):
+    for name in "train", "validation", "test":
+        write(split_file(name, [0, 1] * 50), f"{name}.csv")
+    data = load(tmp_path, for_training=True, within="validation")
+    assert origins(data.train + data.dev + data.test) == {"validation"}
+    assert [len(data.train), len(data.dev), len(data.test)] == [72, 8, 20]
+    assert len({*data.train, *data.dev, *data.test}) == 100
+    assert load(tmp_path, within="validation").test == data.test
+    with pytest.raises(BenchError, match="did you mean 'validation'"):
+        load(tmp_path, within="validaton")
+
+
 def test_splits_share_one_numbering(load, write, tmp_path):
     write(split_file("train", ["a", "b"]), "train.csv")
     write(split_file("test", ["B", "c"]), "test.csv")
