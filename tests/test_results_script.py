@@ -15,8 +15,9 @@ from bench.reporting.results import load_results
 SMALL = {
     "grid.needs_gpu": "false",
     "grid.dev_examples": 8,
-    "training.rows": 96,
+    "training.rows": 120,
     "training.epochs": 1,
+    "training.batch_size": 6,
     "training.learning_rate": 3e-3,
     "resources.lm_rows": 24,
     "resources.lm_epochs": 1,

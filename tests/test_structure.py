@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import tomllib
 from collections import Counter
 
 import pytest
@@ -87,3 +88,9 @@ def test_the_documented_fields_are_the_models(heading, model):
         for name in re.findall(r"\w+", cell)
     ]
     assert sorted(documented) == sorted(model.__dataclass_fields__)
+
+
+def test_the_citation_and_the_changelog_name_the_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text()
