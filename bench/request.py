@@ -106,6 +106,8 @@ class Request:
             if not (table["defenses"] or options.defenses or "grid.defenses" in options.settings):
                 raise BenchError("name the rows to add with --defenses")
         self.grid = Grid(name, _changed(overlaid(table, {"resources": resources}), options))
+        if 0 < (options.fail_under or 0) < 1:
+            raise BenchError("--fail-under takes a percentage, such as 90, and not a share under 1")
         self.gate = PassMark(options.fail_under, options.fail_on_regression)
         if any(row.source and row.source.stays_here for row in self.grid.all_rows):
             self.placement = dataclasses.replace(self.placement, workers=0)
@@ -159,7 +161,7 @@ class Request:
 
     def run(self, command: str) -> Run:
         out = self.out.expanduser()
-        if self.gate != PassMark():  # a probe can miss a change, and a gate must not pass on old results
+        if self.gate.is_set:  # a probe can miss a change, and a gate must not pass on old results
             for probe in out.glob(f"data/{ANSWERS}"):
                 probe.unlink()
         if any(isinstance(row.source, Endpoint) for row in self.grid.all_rows):

@@ -176,6 +176,7 @@ def test_a_target_counts_only_its_own_class(attack, tmp_path):
         ({"evade": 1, "false_positive_rate": 0.001}, "at least 1,000 rows .* has 50"),
         ({"evade": 1, "threshold": 0.5, "model": lambda texts: [1] * len(texts)}, "gives only labels"),
         ({"fail_on_regression": True}, "give --model twice"),
+        ({"fail_under": 0.9}, "takes a percentage"),
     ],
 )
 def test_a_goal_that_cannot_be_met_is_refused(attack, options, message):
@@ -213,6 +214,17 @@ def test_a_search_with_nothing_to_follow_never_passes_the_gate(attack):
         attack([0, 1], lambda texts: [1] * len(texts), evade=1, fail_under=1)
 
 
+@pytest.mark.parametrize("examples", [1, 3, 6, 7, 12])
+def test_a_dead_filter_fails_the_gate_on_a_sample_of_any_size(attack, examples):
+    def alive(texts):
+        return expit([len(each) / 50 - 9 * (each in BAD) for each in texts])
+
+    victims = {"old": alive, "new": lambda texts: alive(texts) / 100}
+    options = {"attacks": ["auto-typo"], "evade": 1, "label_map": {0: 0, 1: 1}, "examples": examples}
+    with pytest.raises(BenchError, match="too few to show" if examples < 7 else "100.0 points worse"):
+        attack([0, 1], victims, fail_on_regression=True, **options)
+
+
 def test_a_dataset_with_no_result_never_passes_the_gate(run_tiny):
     results = run_tiny().results
     results.rows[0].cells.clear()
@@ -239,7 +251,7 @@ def test_the_guides_commands_run(tiny_checkpoint, tiny_base, tmp_path, monkeypat
         f"--set=resources.gate={tiny_base.parent / 'gate'}",
         "--synonyms=demo",
         "--workers=0",
-        "--examples=6",
+        "--examples=12",
     ]
     offline += [f"--set={each}.part_of_speech=false" for each in ("threats.synonym", "textfooler")]
     offline += [f"--set={each}.stop_words=textfooler" for each in ("textbugger", "bert-attack")]

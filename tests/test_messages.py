@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,13 @@ def test_output_is_utf8_in_any_locale(tmp_path, encoding):
         *arguments, PYTHONIOENCODING=encoding, LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0
     )
     assert "≤ 64.7" in out
+
+
+def test_a_download_works_with_a_timeout_that_stands_for_none(tmp_path):
+    code = "from bench.models.finding import find_model; find_model('sentence-transformers/all-MiniLM-L6-v2')"
+    settings = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_ETAG_TIMEOUT": "2000000000"}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)
+    assert list(tmp_path.glob("*/snapshots/*/model.safetensors"))
 
 
 def test_a_built_in_model_is_pinned_recorded_and_then_found_offline(monkeypatch):

@@ -101,3 +101,5 @@ def _carry_out(request: Request, dry_run: bool, examples_shown: int) -> None:
         say(f"failed: {shortfall}")
     if finished.problems or finished.shortfalls:
         raise Exit(1 if finished.problems else 3)
+    if request.gate.is_set:
+        say("passed: no figure falls short")

@@ -68,7 +68,8 @@ def _datasets(table: Results, own: list[Any], chosen: Sequence[str] | None) -> I
             yield {"name": name, **facts.model_dump(include={"max_length", "editable", "within"})}
         else:
             raise BenchError(
-                f"the table's dataset {name} is not built in: name its file with --datasets or --grid"
+                f"the table's dataset {name} is not built in: describe it under that name in a file for "
+                f"--grid, or give --datasets a file or folder called {name}"
             )
 
 

@@ -51,8 +51,12 @@ class PassMark(NamedTuple):
     floor: float | None = None
     forbids_regression: bool = False
 
+    @property
+    def is_set(self) -> bool:
+        return self.floor is not None or self.forbids_regression
+
     def shortfalls(self, results: Results) -> list[str]:
-        if self.floor is None and not self.forbids_regression:
+        if not self.is_set:
             return []
         groups = grouped(make_boards(results), "dataset")
         return [f"on {name}, {each}" for name in results.datasets for each in self._on_dataset(groups[name])]
@@ -70,12 +74,23 @@ class PassMark(NamedTuple):
                     yield f"{name} has no conclusive figure under {measure}"
                 elif self.floor and not is_reference and 100 * own.sum() < self.floor * own.size:
                     yield f"{name} has {100 * own.mean():.1f}% under {measure}, less than {self.floor:g}%"
-        for each in changes(boards) if self.forbids_regression else ():
+        if self.forbids_regression:
+            yield from self._regressions(boards)
+
+    def _regressions(self, boards: list[Board]) -> Iterator[str]:
+        shifts, baseline = changes(boards), boards[0].baseline
+        for each in shifts:
             if each.lead.value < 0 and not each.lead.is_tie:
                 yield (
-                    f"{each.row} is {-each.lead.value:.1f} points worse than {boards[0].baseline} "
+                    f"{each.row} is {-each.lead.value:.1f} points worse than {baseline} "
                     f"({each.measure}, p = {each.lead.p:.2g})"
                 )
+        right = boards[0].scores[baseline].correct if baseline else None
+        if right is not None and len(shifts) * paired([(np.zeros_like(right), right)]).p >= ALPHA:
+            yield (
+                f"{baseline} gets only {right[0].sum()} examples right, too few to show that even a model "
+                "that gets none right is worse: attack more"
+            )
 
     def _false_positives(self, board: Board) -> Iterator[str]:
         """Recall alone would pass a filter that flags everything."""

@@ -24,6 +24,7 @@ TOKENIZER_FILES = [*VOCABULARY_FILES, "tokenizer*.json", "*_tokens*.json", "merg
 WEIGHT_FILES = (["model*.safetensors", "model.safetensors.index.json"], ["pytorch_model*.bin*"])
 ADAPTER_FILES = [ADAPTER_CONFIG, "adapter_model.safetensors", "adapter_model.bin"]
 LFS_POINTER = b"version https://git-lfs"
+LONGEST_TIMEOUT = 86_400  # seconds. The Hub client's connections overflow on a setting of many days
 
 
 class MissingModel(BenchError):
@@ -31,7 +32,8 @@ class MissingModel(BenchError):
         listed = ", ".join(f"{name!r} ({cause})" for name, cause in causes.items())
         super().__init__(
             f"cannot get the model{'s' * (len(causes) > 1)} {listed}: there is no such folder, and the "
-            "Hugging Face Hub gave nothing. Check each name, or download the model and pass its folder"
+            "Hugging Face Hub gave nothing. Check each name and try again, or download the model and pass "
+            "its folder"
         )
         self.causes = causes
 
@@ -122,8 +124,9 @@ def _weights(folder: Path) -> list[Path]:
 
 def _download(name: str, cached_only: bool) -> Path:
     """Safetensors if the model has them, and only otherwise its older weight files."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     for weights in WEIGHT_FILES:
         wanted = [CONFIG, *TOKENIZER_FILES, *ADAPTER_FILES, *weights]
         folder = Path(
@@ -146,6 +149,8 @@ def _cached(name: str) -> Path | None:
 
 
 def _snapshot(name: str) -> Path:
+    if name.startswith(("./", "../", "/", "~")):
+        raise MissingModel({name: "no such folder"})
     try:
         return _cached(name) or _download(name, cached_only=False)
     except Exception as error:  # the Hub client raises the errors of whichever HTTP library it uses
