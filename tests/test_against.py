@@ -1,10 +1,12 @@
 """Adding a row to a table, from files that hold the same content in other bytes."""
 
 import gzip
+import hashlib
 import json
 import random
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import golden
 import pandas as pd
@@ -12,12 +14,14 @@ import pytest
 from helpers import ROOT
 
 import bench
+from bench import store
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
 from bench.errors import BenchError
 from bench.planning.plan import Plan
 from bench.records.shards import Precision
 from bench.request import Request
+from bench.resources import counter_fitted
 from bench.resources.finder import Finder
 
 SYNONYMS = "counter-fitted/neighbors.json.gz"
@@ -171,10 +175,36 @@ def test_what_cannot_be_added_is_named(published, tmp_path, changes, message):
 
 
 def test_a_published_table_takes_a_row_from_data_that_was_saved_again(shared_data, tmp_path):
-    options = {"against": ROOT / "results" / "sst2-trades", "defenses": ["flooding"], "out": tmp_path / "run"}
+    options = {"against": ROOT / "results" / "sst2", "defenses": ["flooding"], "out": tmp_path / "run"}
     request = Request.for_grid(None, options | saved_again(shared_data, tmp_path / "copy"))
     plan = Plan(request.grid, Finder(request.out, request.data_dir), Precision())
     assert request._promise(plan).startswith("The result will merge")
+
+
+def test_the_published_table_names_every_input_that_a_new_row_needs(shared_data, tmp_path):
+    """The synonyms' download is rebuilt from the offline copy, and must match its pinned checksum."""
+    table = json.loads(gzip.decompress((shared_data / SYNONYMS).read_bytes()))
+    download = store.home() / "downloads" / Path(counter_fitted.LISTS_URL).name
+    store.write_text(download, json.dumps({"@@PADDING@@": [], "@@UNKNOWN@@": []} | table))
+    assert hashlib.sha256(download.read_bytes()).hexdigest() == counter_fitted.LISTS_SHA256
+    options = {"against": ROOT / "results" / "sst2", "defenses": ["pgd"], "out": tmp_path / "run"}
+    request = Request.for_grid(None, options)
+    plan = Plan(request.grid, Finder(request.out, shared_data), Precision())
+    assert request._promise(plan).startswith("The result will merge")
+
+
+def test_a_table_of_one_divided_split_takes_a_row(shared_data, tiny_grid, tmp_path):
+    write_rows(
+        tmp_path / "ag_news" / "test.jsonl", read_rows(shared_data / "ag_news" / "test.jsonl.gz")[:100]
+    )
+    options = {"data_dir": tmp_path, "workers": 0}
+    settings = {"grid.datasets": [{"name": "ag_news", "within": "test"}], "training.epochs": 1}
+    bench.run(tiny_grid, examples=4, settings=settings, out=tmp_path / "table", **options)
+    merged = bench.run(
+        tiny_grid, against=tmp_path / "table", defenses=["flooding"], out=tmp_path / "new", **options
+    )
+    assert set(merged["defense"]) == {"finetune", "flooding"}
+    assert "4 examples held out from the test split" in (tmp_path / "new" / "leaderboard.md").read_text()
 
 
 def test_the_table_is_never_written_over(published):

@@ -1,5 +1,9 @@
 """The published results, which are also the stored files that every later version must open."""
 
+import json
+import re
+from statistics import fmean
+
 import pytest
 from helpers import ROOT
 
@@ -7,6 +11,7 @@ from bench.metrics.ranking import make_boards
 from bench.render import document
 from bench.render.markdown import render_markdown
 from bench.reporting.results import load_results
+from results import pages
 
 PUBLISHED = sorted(path.parent for path in ROOT.glob("results/*/summary.json"))
 
@@ -23,3 +28,37 @@ def test_a_published_leaderboard_follows_from_its_summary(folder):
     rebuilt = render_markdown(document.title(results), sections, "figures")
     assert without_pictures(rebuilt) == without_pictures((folder / "leaderboard.md").read_text("utf-8"))
     assert all(cell.failure is None for row in results.rows for cell in row.cells.values())
+
+
+def test_the_verdict_and_the_readme_follow_from_the_summaries():
+    for path, text in pages.pages().items():
+        assert path.read_text("utf-8") == text, "run python results/pages.py"
+
+
+@pytest.mark.parametrize("name", ["README.md", "results/templates/readme.md", "results/templates/verdict.md"])
+def test_no_figure_is_written_by_hand(name):
+    computed = r"<!-- From.*<!-- End -->|\{\{.*?\}\}|\{%.*?%\}"
+    words = re.sub(computed, "", (ROOT / name).read_text("utf-8"), flags=re.DOTALL)
+    versions_and_rules = {"3.14", "3.15", "95%", "30%"}
+    assert set(re.findall(r"\d+[.,]\d+|\d+%", words)) <= versions_and_rules
+
+
+def test_a_sentence_that_the_results_contradict_stops_the_pages(monkeypatch):
+    monkeypatch.setattr(pages.Published, "is_exact", lambda *_: False)
+    with pytest.raises(ValueError, match="no longer bear out"):
+        pages.pages()
+
+
+def test_the_pages_agree_with_the_raw_summary():
+    """Counted from the stored digits, with none of the harness's metrics."""
+    summary = json.loads((ROOT / "results/sst2/summary.json").read_text())
+    lines = (ROOT / "results/verdict.md").read_text("utf-8").splitlines()
+    for row in summary["rows"]:
+        shares = []
+        for attack, edits in ("auto-synonym", 0), ("auto-synonym", 2), ("auto-typo", 1):
+            cell = row["cells"][attack]
+            ends = zip(cell["outcome"], cell["words_changed"], strict=True)
+            shares.append(
+                fmean(outcome == "1" or (outcome == "0" and count > edits) for outcome, count in ends)
+            )
+        assert f"| `{row['defense']}` | {' | '.join(f'{100 * each:.1f}' for each in shares)} |" in lines

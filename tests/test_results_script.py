@@ -32,7 +32,7 @@ SMALL = {
 }
 
 
-def test_the_script_writes_every_published_folder(shared_data, tiny_base, tiny_checkpoint, tmp_path):
+def test_the_script_runs_every_grid(shared_data, tiny_base, tiny_checkpoint, tmp_path):
     for source in shared_data.glob("*/*.jsonl.gz"):
         (copy := tmp_path / "data" / source.relative_to(shared_data)).parent.mkdir(
             parents=True, exist_ok=True
@@ -58,8 +58,9 @@ def test_the_script_writes_every_published_folder(shared_data, tiny_base, tiny_c
     options = ["--data-dir=data", f"--synonyms={shared_data / 'counter-fitted/neighbors.json.gz'}"]
     options += ["--workers=0", "--examples=24", "--seeds=0", *(f"--set={key}={SMALL[key]}" for key in SMALL)]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    tables = sorted((each.stem for each in ROOT.glob("results/grids/*.toml")), key=len)
     ended = subprocess.run(
-        [ROOT / "results/run.sh", "--", *options],
+        [ROOT / "results/run.sh", *tables, "--", *options],
         cwd=tmp_path,
         env=os.environ | {"PATH": path, "HF_HUB_OFFLINE": "1"},
         capture_output=True,
@@ -74,8 +75,8 @@ def test_the_script_writes_every_published_folder(shared_data, tiny_base, tiny_c
             for each in root.glob(f"results/*/*.{kind}")
         }
 
-    assert written(tmp_path) == written(ROOT)
-    for summary in tmp_path.glob("results/*/summary.json"):
-        new, published = (load_results([root / summary.relative_to(tmp_path)]) for root in (tmp_path, ROOT))
+    assert written(tmp_path) >= written(ROOT) | {Path("results", name, "leaderboard.md") for name in tables}
+    for summary in ROOT.glob("results/*/summary.json"):
+        new, published = (load_results([root / summary.relative_to(ROOT)]) for root in (tmp_path, ROOT))
         assert {row.defense for row in new.rows} == {row.defense for row in published.rows}
         assert new.attacks.keys() == published.attacks.keys()
