@@ -51,6 +51,11 @@ class Published:
     def at_most(self, row: str, attack: str) -> float | None:
         return self._board(attack).scores[row].attacks[attack].at_most
 
+    def at_one_edit(self, row: str, threat: str) -> float:
+        ends = self.boards[threat].scores[row].bounds(1)
+        assert ends and ends.is_exact
+        return ends.ends[1]
+
     def at_limit(self, row: str, threat: str) -> float | None:
         """What the exact search's beam leaves when as many words may change as for the named attacks."""
         return ends.ends[1] if (ends := self.boards[threat].scores[row].bounds(math.inf)) else None

@@ -10,7 +10,10 @@ from ..records.loaded import Results
 from .content import NOTHING, Bold, Table, accuracy, edits_name, number, upper_limit
 
 ONE_SEED = "With one training seed, this compares checkpoints and not methods."
-TIES = "Rows share a rank until a paired test parts them."
+TIES = (
+    "Rows share a rank until a paired test parts one from the first or last of them. "
+    "So neighbours of different ranks may still be tied."
+)
 
 
 def main_table(results: Results, board: Board) -> Table:
