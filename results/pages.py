@@ -26,7 +26,10 @@ _MARKED = re.compile(r"(<!-- From results/templates/(\S+) -->\n).*?(<!-- End -->
 
 
 class Published:
-    """One folder of results. A measure is "clean", an attack, or a threat model for its ranked figure."""
+    """One folder of results.
+
+    A measure is "clean", an attack, a threat model for its ranked figure, or an exact "synonym at 1".
+    """
 
     def __init__(self, name: str) -> None:
         self.results = load_results([RESULTS / name])
@@ -35,7 +38,12 @@ class Published:
 
     def hits(self, row: str, measure: str) -> np.ndarray:
         """Which examples survive, as seeds by examples. An inconclusive cell has no answer."""
+        measure, _, edits = measure.partition(" at ")
         score = self._board(measure).scores[row]
+        if edits:
+            ends = score.bounds(int(edits))
+            assert ends and ends.is_exact
+            return ends.unbroken
         attack = None if measure in self.boards else measure
         found = score.correct if measure == "clean" else score.survived_under(attack)
         if found is None:
@@ -50,11 +58,6 @@ class Published:
 
     def at_most(self, row: str, attack: str) -> float | None:
         return self._board(attack).scores[row].attacks[attack].at_most
-
-    def at_one_edit(self, row: str, threat: str) -> float:
-        ends = self.boards[threat].scores[row].bounds(1)
-        assert ends and ends.is_exact
-        return ends.ends[1]
 
     def at_limit(self, row: str, threat: str) -> float | None:
         """What the exact search's beam leaves when as many words may change as for the named attacks."""
@@ -84,6 +87,9 @@ class Published:
         """The percentage of a measure's survivors that one of those exact searches breaks."""
         safe = np.logical_and.reduce([self.hits(row, each) for each in exact])
         return 100 * float(1 - safe[self.hits(row, measure)].mean())
+
+    def kept_epoch(self, row: str) -> int:
+        return (self._board("clean").scores[row].rows[0].stages or [])[-1].kept_epoch
 
     def training(self) -> str:
         row = next(each for each in self.results.rows if each.defense == "subspace")

@@ -119,7 +119,7 @@ def _defense_table(boards: list[Board]) -> Table:
         for name, score in boards[0].scores.items()
     ]
     return Table(
-        f"Defenses on {boards[0].dataset}", ["Defense", "Seeds", "Training seconds per seed"], rows, 2
+        f"Defenses on {boards[0].dataset}", ["Defense", "Seed numbers", "Training seconds per seed"], rows, 2
     )
 
 
