@@ -11,6 +11,11 @@ os.environ["OMP_NUM_THREADS"] = "1"
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that it does not run alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_results_script.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
     """No test reads or writes the user's own store, and any Ray stays on loopback."""

@@ -55,7 +55,7 @@ def test_the_pages_agree_with_the_raw_summary():
     lines = (ROOT / "results/verdict.md").read_text("utf-8").splitlines()
     for row in summary["rows"]:
         shares = []
-        for attack, edits in ("auto-synonym", 0), ("auto-synonym", 2), ("auto-typo", 1):
+        for attack, edits in ("auto-synonym", 0), ("auto-synonym", 1), ("auto-synonym", 2), ("auto-typo", 1):
             cell = row["cells"][attack]
             ends = zip(cell["outcome"], cell["words_changed"], strict=True)
             shares.append(

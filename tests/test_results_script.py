@@ -73,6 +73,7 @@ def test_the_script_runs_every_grid(shared_data, tiny_base, tiny_checkpoint, tmp
             each.relative_to(root)
             for kind in ("md", "json", "csv")
             for each in root.glob(f"results/*/*.{kind}")
+            if each.parent.name != "templates"
         }
 
     assert written(tmp_path) >= written(ROOT) | {Path("results", name, "leaderboard.md") for name in tables}
