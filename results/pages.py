@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
 from itertools import product
 from pathlib import Path
 
@@ -19,6 +18,7 @@ import pandas as pd
 from bench.metrics.ranking import Board, make_boards
 from bench.metrics.statistics import Difference, corrected, estimate, paired
 from bench.render.content import accuracy, number, p_value, points
+from bench.render.published import paper_entries
 from bench.reporting.results import load_results
 
 RESULTS = Path(__file__).resolve().parent
@@ -109,10 +109,8 @@ def holds(claim: object) -> str:
 
 def paper(table: int, row: str) -> float:
     """The Subspace Defense paper's accuracy on SST-2 under TextFooler."""
-    entries = pd.read_csv(str(files("bench.render") / "published.csv"))
-    return entries.set_index(["table", "dataset", "attack", "defense"])["aua"][
-        table, "sst2", "textfooler", row
-    ]
+    by_place = {(each["dataset"], each["attack"], each["defense"]): each for each in paper_entries(table)}
+    return float(by_place["sst2", "textfooler", row]["aua"])
 
 
 def pages() -> dict[Path, str]:

@@ -1,6 +1,7 @@
 """The figures of the Subspace Defense paper, beside ours."""
 
 import csv
+from functools import cache
 from importlib.resources import files
 
 from ..metrics.ranking import Board
@@ -18,14 +19,18 @@ NOTES = {
 }
 
 
-def published_section(results: Results, boards: list[Board]) -> Section:
+@cache
+def paper_entries(table: int) -> list[dict[str, str]]:
     with files(__package__).joinpath("published.csv").open(encoding="utf-8") as stream:
-        entries = list(csv.DictReader(stream))
+        return [entry for entry in csv.DictReader(stream) if entry["table"] == str(table)]
+
+
+def published_section(results: Results, boards: list[Board]) -> Section:
     boards = [board for board in boards if not board.ranked_at]
     by_dataset = {board.dataset: board for board in boards}
     section = Section("Published figures", details=[_setup_table(results, boards)])
-    for name in map(str, results.published_tables):
-        table = _paper_table(name, [entry for entry in entries if entry["table"] == name], by_dataset)
+    for name in results.published_tables:
+        table = _paper_table(str(name), paper_entries(name), by_dataset)
         if table.rows:
             section.details.append(table)
         else:
