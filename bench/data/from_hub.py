@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from .. import hub
 from ..errors import BenchError, one_line
 from .catalog import REVISIONS, DatasetSpec
 from .columns import read_arrow
@@ -12,6 +13,7 @@ from .sheet import Sheet, SplitReaders
 def hub_splits(spec: DatasetSpec) -> SplitReaders:
     import datasets
 
+    hub.cap_timeout()
     revision = spec.revision or REVISIONS.get(spec.source)
     try:
         splits = datasets.load_dataset(spec.source, spec.config, revision=revision)

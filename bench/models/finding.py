@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .. import store
+from .. import hub, store
 from ..assets import Asset
 from ..errors import BenchError
 
@@ -24,7 +24,6 @@ TOKENIZER_FILES = [*VOCABULARY_FILES, "tokenizer*.json", "*_tokens*.json", "merg
 WEIGHT_FILES = (["model*.safetensors", "model.safetensors.index.json"], ["pytorch_model*.bin*"])
 ADAPTER_FILES = [ADAPTER_CONFIG, "adapter_model.safetensors", "adapter_model.bin"]
 LFS_POINTER = b"version https://git-lfs"
-LONGEST_TIMEOUT = 86_400  # seconds. The Hub client's connections overflow on a setting of many days
 
 
 class MissingModel(BenchError):
@@ -124,9 +123,9 @@ def _weights(folder: Path) -> list[Path]:
 
 def _download(name: str, cached_only: bool) -> Path:
     """Safetensors if the model has them, and only otherwise its older weight files."""
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import snapshot_download
 
-    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
+    hub.cap_timeout()
     for weights in WEIGHT_FILES:
         wanted = [CONFIG, *TOKENIZER_FILES, *ADAPTER_FILES, *weights]
         folder = Path(

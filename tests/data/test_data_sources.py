@@ -2,6 +2,7 @@ import re
 
 import datasets
 import pytest
+from huggingface_hub import constants
 
 from bench.data.catalog import DATASETS
 from bench.data.load import load_dataset
@@ -114,6 +115,19 @@ def test_the_hubs_class_names(load, monkeypatch, given, label):
     dataset = load("owner/set", labels=given)
     assert dataset.test == [(1, ("validation 1",), label)]
     assert dataset.labels[label] == "good"
+
+
+def test_a_dataset_is_fetched_with_a_timeout_that_cannot_overflow(load, monkeypatch):
+    timeouts = []
+
+    def fake_hub(*_, **__):
+        timeouts.append(constants.HF_HUB_ETAG_TIMEOUT)
+        return {"test": hub_split("test", [0, 1])}
+
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 2_000_000_000)
+    monkeypatch.setattr(datasets, "load_dataset", fake_hub)
+    load("owner/set")
+    assert timeouts == [86_400]
 
 
 def test_an_unreachable_hub(monkeypatch):
