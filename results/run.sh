@@ -12,7 +12,7 @@ while (($#)) && [[ $1 != -- ]]; do
 done
 shift || true
 if ((${#tables[@]} == 0)); then
-  tables=(sst2 ag_news qnli toxicity {sst2,ag_news,qqp}-literature sst2-{ablation,rank})
+  tables=(sst2 ag_news qnli {sst2,ag_news,qqp}-literature sst2-{ablation,rank})
 fi
 
 for name in "${tables[@]}"; do
