@@ -88,6 +88,7 @@ def _under_threat(board: Board, score: DefenseScore) -> dict[str, Any]:
     values: dict[str, Any] = {"rank": board.ranks.get(score.name), **_estimate("ranked", score.ranked)}
     values["p_baseline"] = _p_baseline(board, score.name, None)
     if board.ranked_at:
+        values["edits"] = board.ranked_at
         values["exact"] = bounds.is_exact if (bounds := score.bounds(board.ranked_at)) else None
         for name, edits in {**{str(count): count for count in board.edit_counts}, "all": math.inf}.items():
             ends = bounds.ends if (bounds := score.bounds(edits)) else (None, None)

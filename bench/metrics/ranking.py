@@ -56,6 +56,7 @@ class Board:
         scope = Scope(self.attacks, self.has_worst_case, self.ranked_at, left_out, self.can_judge)
         self.grid_order = list(by_defense)
         self.scores = {name: DefenseScore(rows, scope) for name, rows in by_defense.items()}
+        self.ranked_at = self.ranked_at and self._edits_reached(self.ranked_at)
 
         clean = {name: score.clean.value for name, score in self.scores.items() if score.clean}
         self.baseline = results.baseline if results.baseline in clean else None
@@ -103,6 +104,13 @@ class Board:
     @cached_property
     def _transferred(self) -> set[str]:
         return {attack for score in self.scores.values() for attack in score.transferred or ()}
+
+    def _edits_reached(self, stated: int) -> int:
+        """Fewer if no search proved or broke anything that deep, since the figures are then for fewer."""
+        scores = self.scores.values()
+        if all(ends.is_exact for score in scores if (ends := score.bounds(stated))):
+            return stated
+        return min(stated, max(each.deepest for score in scores for each in score.attacks.values()) or stated)
 
     def _why_unranked(self, name: str) -> str | None:
         score = self.scores[name]

@@ -75,6 +75,12 @@ class AttackScore:
         attacked = self.outcomes[(self.has(code.SUCCESS) | self.has(code.FAILED)) & self.is_finished]
         return {name: _mean(column.values(attacked), column.scale) for name, column in COLUMNS.items()}
 
+    @property
+    def deepest(self) -> int:
+        """The most edits at which an example was proved safe or broken."""
+        broken = self.outcomes["words_changed"][self.has(code.SUCCESS)]
+        return int(max(self.outcomes["safe_edits"].max(initial=0), broken.max(initial=0)))
+
     def bounds(self, edits: float) -> Bounds:
         table, survivors = self.outcomes, self.outcomes[self.has(code.FAILED)]
         unbroken = self.has(code.FAILED) | (self.has(code.SUCCESS) & (table["words_changed"] > edits))

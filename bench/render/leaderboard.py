@@ -45,9 +45,9 @@ def main_table(results: Results, board: Board) -> Table:
 
 
 def overall_table(results: Results, boards: list[Board], overall: Overall) -> Table:
-    names, ranked_at = overall.names, boards[0].ranked_at
+    names, depths = overall.names, sorted({each.ranked_at for each in boards if each.ranked_at})
     scores = {name: score for board in boards for name, score in board.scores.items()}
-    measure = f"Mean at {edits_name(ranked_at)}" if ranked_at else "Mean worst case"
+    measure = f"Mean at {' or '.join(map(edits_name, depths))}" if depths else "Mean worst case"
     columns = {
         "Rank": [_rank(overall.ranks, scores[name]) for name in names],
         "Defense": names,

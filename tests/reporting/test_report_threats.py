@@ -46,6 +46,17 @@ def test_a_figure_is_called_exact_only_if_it_is(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("letters", "edits", "name"),
+    [("W1HH", 1, "1 edit"), ("W12H", 2, "2 edits"), ("W1PH", 2, "2 edits"), ("W111", 2, "2 edits")],
+)
+def test_a_table_is_not_ranked_at_more_edits_than_a_search_reached(tmp_path, letters, edits, name):
+    frame, _ = exact_report(tmp_path, finetune=letters, pgd=letters)
+    markdown = (tmp_path / "leaderboard.md").read_text("utf-8")
+    assert f"Ranked at {name}." in markdown and f"synonym, {name} " in markdown
+    assert frame["synonym_edits"].tolist() == [edits] * 2
+
+
 def test_each_threat_model_has_its_own_ranking(tmp_path):
     frame, table = exact_report(tmp_path, finetune="1" * 20, pgd="P" * 20)
     assert frame["synonym_rank"].to_dict() == {"finetune": 2, "pgd": 1} and set(frame["rank"]) == {1}
