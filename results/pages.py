@@ -88,8 +88,8 @@ class Published:
         safe = np.logical_and.reduce([self.hits(row, each) for each in exact])
         return 100 * float(1 - safe[self.hits(row, measure)].mean())
 
-    def kept_epoch(self, row: str) -> int:
-        return (self._board("clean").scores[row].rows[0].stages or [])[-1].kept_epoch
+    def by_seed(self, row: str, measure: str) -> list[float]:
+        return (100 * self.hits(row, measure).mean(1)).tolist()
 
     def training(self) -> str:
         row = next(each for each in self.results.rows if each.defense == "subspace")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs grids into runs/, and writes their tables to results/, both under the current folder.
-# Without names it runs those of the published tables.
+# Without names it runs them all.
 # usage: results/run.sh [TABLE...] [-- OPTIONS FOR EACH bench run]
 set -euo pipefail
 grids=$(dirname "$0")/grids
@@ -12,12 +12,12 @@ while (($#)) && [[ $1 != -- ]]; do
 done
 shift || true
 if ((${#tables[@]} == 0)); then
-  tables=(sst2 ag_news qnli {sst2,ag_news,qqp}-literature sst2-{ablation,rank})
+  tables=(sst2 sst2-attacks sst2-bert ag_news qnli toxicity {sst2,ag_news,qqp}-literature sst2-{ablation,rank})
 fi
 
 for name in "${tables[@]}"; do
-  if [[ $name == sst2-attacks && -d runs/sst2-all && ! -d runs/$name ]]; then
-    cp -r runs/sst2-all "runs/$name" # it has done the exact searches already
+  if [[ $name == sst2-attacks && -d runs/sst2 && ! -d runs/$name ]]; then
+    cp -r runs/sst2 "runs/$name" # it has done the exact searches already
   fi
   bench run --grid "$grids/$name.toml" --out "runs/$name" "$@"
   bench report "runs/$name/summary.json" --out "results/$name" >/dev/null

@@ -49,16 +49,15 @@ def test_a_sentence_that_the_results_contradict_stops_the_pages(monkeypatch):
         pages.pages()
 
 
-def test_the_pages_agree_with_the_raw_summary():
+@pytest.mark.parametrize("table", ["sst2", "sst2-bert", "ag_news"])
+@pytest.mark.parametrize("defense", ["finetune", "freelb", "subspace", "trades"])
+def test_the_pages_agree_with_the_raw_summary(table, defense):
     """Counted from the stored digits, with none of the harness's metrics."""
-    summary = json.loads((ROOT / "results/sst2/summary.json").read_text())
+    summary = json.loads((ROOT / "results" / table / "summary.json").read_text())
     lines = (ROOT / "results/verdict.md").read_text("utf-8").splitlines()
-    for row in summary["rows"]:
-        shares = []
-        for attack, edits in ("auto-synonym", 0), ("auto-synonym", 1), ("auto-synonym", 2), ("auto-typo", 1):
-            cell = row["cells"][attack]
-            ends = zip(cell["outcome"], cell["words_changed"], strict=True)
-            shares.append(
-                fmean(outcome == "1" or (outcome == "0" and count > edits) for outcome, count in ends)
-            )
-        assert f"| `{row['defense']}` | {' | '.join(f'{100 * each:.1f}' for each in shares)} |" in lines
+    shares = []
+    for attack, edits in ("auto-synonym", 0), ("auto-synonym", 1), ("auto-synonym", 2), ("auto-typo", 1):
+        cells = [row["cells"][attack] for row in summary["rows"] if row["defense"] == defense]
+        ends = [end for cell in cells for end in zip(cell["outcome"], cell["words_changed"], strict=True)]
+        shares.append(fmean(outcome == "1" or (outcome == "0" and count > edits) for outcome, count in ends))
+    assert f"| `{defense}` | {' | '.join(f'{100 * each:.1f}' for each in shares)} |" in lines
