@@ -174,21 +174,26 @@ def test_what_cannot_be_added_is_named(published, tmp_path, changes, message):
         bench.run(out=tmp_path, **published[1] | changes)
 
 
+def new_row_of(table, folder):
+    """With a seed of its own, since a table may have every built-in defense already."""
+    return {"against": ROOT / "results" / table, "defenses": ["pgd"], "seeds": [3], "out": folder / "run"}
+
+
 def test_a_published_table_takes_a_row_from_data_that_was_saved_again(shared_data, tmp_path):
-    options = {"against": ROOT / "results" / "sst2", "defenses": ["flooding"], "out": tmp_path / "run"}
+    options = new_row_of("sst2", tmp_path)
     request = Request.for_grid(None, options | saved_again(shared_data, tmp_path / "copy"))
     plan = Plan(request.grid, Finder(request.out, request.data_dir), Precision())
     assert request._promise(plan).startswith("The result will merge")
 
 
-def test_the_published_table_names_every_input_that_a_new_row_needs(shared_data, tmp_path):
+@pytest.mark.parametrize("name", ["sst2", "ag_news", "qnli"])
+def test_a_published_table_names_every_input_that_a_new_row_needs(shared_data, tmp_path, name):
     """The synonyms' download is rebuilt from the offline copy, and must match its pinned checksum."""
     table = json.loads(gzip.decompress((shared_data / SYNONYMS).read_bytes()))
     download = store.home() / "downloads" / Path(counter_fitted.LISTS_URL).name
     store.write_text(download, json.dumps({"@@PADDING@@": [], "@@UNKNOWN@@": []} | table))
     assert hashlib.sha256(download.read_bytes()).hexdigest() == counter_fitted.LISTS_SHA256
-    options = {"against": ROOT / "results" / "sst2", "defenses": ["pgd"], "out": tmp_path / "run"}
-    request = Request.for_grid(None, options)
+    request = Request.for_grid(None, new_row_of(name, tmp_path))
     plan = Plan(request.grid, Finder(request.out, shared_data), Precision())
     assert request._promise(plan).startswith("The result will merge")
 
