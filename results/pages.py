@@ -70,6 +70,11 @@ class Published:
     def lead(self, first: str, second: str, measure: str) -> Difference:
         return paired([(self.hits(first, measure), self.hits(second, measure))])
 
+    def tested(self, first: str, second: str, threat: str) -> Difference:
+        """The lead in a threat model's ranked figure, with the p that the report gives it."""
+        (test,) = (each for each in self.boards[threat].comparisons if {*each[:2]} == {first, second})
+        return self.lead(first, second, threat)._replace(p=test.lead.p)
+
     def leads(
         self, pairs: Iterable[tuple[str, str]], measures: list[str]
     ) -> dict[tuple[str, ...], Difference]:
@@ -90,6 +95,13 @@ class Published:
 
     def by_seed(self, row: str, measure: str) -> list[float]:
         return (100 * self.hits(row, measure).mean(1)).tolist()
+
+    def in_class(self, row: str, measure: str, label: str) -> float:
+        members = self._board(measure).scores[row].labels == self.facts.labels.index(label)
+        return estimate(self.hits(row, measure)[:, members]).value
+
+    def kept_epoch(self, row: str) -> int:
+        return (self._board("clean").scores[row].rows[0].stages or [])[-1].kept_epoch
 
     def training(self) -> str:
         row = next(each for each in self.results.rows if each.defense == "subspace")

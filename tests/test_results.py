@@ -61,3 +61,11 @@ def test_the_pages_agree_with_the_raw_summary(table, defense):
         ends = [end for cell in cells for end in zip(cell["outcome"], cell["words_changed"], strict=True)]
         shares.append(fmean(outcome == "1" or (outcome == "0" and count > edits) for outcome, count in ends))
     assert f"| `{defense}` | {' | '.join(f'{100 * each:.1f}' for each in shares)} |" in lines
+
+
+@pytest.mark.parametrize("table", ["sst2", "sst2-bert", "ag_news"])
+@pytest.mark.parametrize("measure", ["synonym, 2 edits", "typo, 1 edit"])
+def test_the_verdict_gives_the_p_of_the_report_that_it_links(table, measure):
+    report = (ROOT / "results" / table / "leaderboard.md").read_text("utf-8")
+    lead, p = re.search(rf"\| subspace +\| finetune +\| {measure} +\| +(.+?) \| +(\S+) \|", report).groups()
+    assert f"| {lead} | {p} |" in (ROOT / "results/verdict.md").read_text("utf-8")
