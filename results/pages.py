@@ -96,9 +96,12 @@ class Published:
     def by_seed(self, row: str, measure: str) -> list[float]:
         return (100 * self.hits(row, measure).mean(1)).tolist()
 
-    def in_class(self, row: str, measure: str, label: str) -> float:
-        members = self._board(measure).scores[row].labels == self.facts.labels.index(label)
-        return estimate(self.hits(row, measure)[:, members]).value
+    def in_class(self, row: str, threat: str, label: str) -> float:
+        """A threat model's ranked figure on one class."""
+        classes = self.boards[threat].scores[row].by_class([None])
+        return next(
+            ranked.value for at, _, (_, ranked) in classes if ranked and self.facts.labels[at] == label
+        )
 
     def kept_epoch(self, row: str) -> int:
         return (self._board("clean").scores[row].rows[0].stages or [])[-1].kept_epoch
