@@ -12,7 +12,8 @@ while (($#)) && [[ $1 != -- ]]; do
 done
 shift || true
 if ((${#tables[@]} == 0)); then
-  tables=(sst2 sst2-attacks sst2-bert ag_news qnli toxicity {sst2,ag_news,qqp}-literature sst2-{ablation,rank})
+  tables=(sst2 sst2-attacks ag_news qnli toxicity {sst2,ag_news,qqp}-literature sst2-{ablation,rank})
+  tables+=(sst2-bert) # last, since it stops the script on a machine without a GPU
 fi
 
 for name in "${tables[@]}"; do
